@@ -1,0 +1,1 @@
+"""Run SkyPilot tasks from a Jupyter cell."""
