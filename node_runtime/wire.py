@@ -1,0 +1,176 @@
+"""What the broker and an agent say to each other.
+
+Agents outlive broker upgrades, so a field is only ever added, with a default, and readers skip
+the fields that they do not know.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+API_VERSION = 1
+
+T = TypeVar("T")
+
+
+class JobStatus(str, enum.Enum):
+    INIT = "INIT"
+    PENDING = "PENDING"
+    SETTING_UP = "SETTING_UP"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    FAILED_SETUP = "FAILED_SETUP"
+    FAILED_DRIVER = "FAILED_DRIVER"
+    CANCELLED = "CANCELLED"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def is_final(self) -> bool:
+        return self.value not in ("INIT", "PENDING", "SETTING_UP", "RUNNING")
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """A Python whose packages a node's own virtual environment can see."""
+
+    executable: str
+    version: str
+    site_packages: list[str] = field(default_factory=list)
+    scripts: str | None = None
+
+
+@dataclass(frozen=True)
+class Identity:
+    """PEM texts for mutual TLS. The certificate names a node id, or the broker."""
+
+    authority: str
+    certificate: str
+    key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    """Read from standard input by `python -m node_runtime start`."""
+
+    node_id: str
+    # The `HOME` of jobs. The runtime keeps its own files in `.sky-jupyter` there.
+    home: str
+    identity: Identity
+    cpus: float
+    # This node's GPUs, as the host numbers them.
+    gpus: list[int] = field(default_factory=list)
+    # Other people's work runs on this host too, so `home` is a folder, not the account's home.
+    shared_host: bool = True
+    # The port that the host's ledger keeps for this node's tasks: `SKY_JUPYTER_PORT`.
+    task_port: int | None = None
+    interpreter: Interpreter | None = None
+
+
+@dataclass(frozen=True)
+class AgentAddress:
+    """Printed as one line by `python -m node_runtime start`."""
+
+    port: int
+    pid: int
+    version: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    script: str
+    # Digests by the name of what they cover, such as "the workdir". Setup is skipped when all
+    # equal those of the last setup that succeeded.
+    inputs: dict[str, str]
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    # Chosen by the broker, from 1 in each cluster. Submitting an id again changes nothing.
+    id: int
+    name: str | None = None
+    setup: Setup | None = None
+    run: str | None = None
+    envs: dict[str, str] = field(default_factory=dict)
+    # Exported like `envs`, and masked in the log.
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    # The submitter's environment, under everything else. Without it, the agent's own is used.
+    base_environment: dict[str, str] | None = field(default=None, repr=False)
+    # CPUs that the task asked for by name, beyond the half CPU that every job takes.
+    cpus: float = 0
+    gpus: float = 0
+    priority: int = 0
+    cancel_grace_seconds: float = 5
+
+
+@dataclass(frozen=True)
+class JobReport:
+    id: int
+    status: JobStatus
+    # Why the job waits, or why it ended as it did.
+    reason: str | None = None
+    # Things worth knowing that are not the job's output, such as why setup ran.
+    notes: list[str] = field(default_factory=list)
+    exit_code: int | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+
+
+@dataclass(frozen=True)
+class LogChunk:
+    job_id: int
+    offset: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class FeedRequest:
+    """Follow the jobs in `offsets` from those bytes, and every job after `after` from 0."""
+
+    offsets: dict[int, int]
+    after: int
+
+
+def to_json(value: Any) -> Any:
+    """Turn a wire type into what `json.dumps` takes."""
+    return dataclasses.asdict(value)
+
+
+def from_json(kind: type[T], data: Mapping[str, Any]) -> T:
+    """Build a dataclass from parsed JSON, nested ones and enums included."""
+    readers = _field_readers(kind)  # type: ignore[arg-type]
+    return kind(**{name: readers[name](value) for name, value in data.items() if name in readers})
+
+
+@functools.cache
+def _field_readers(kind: Any) -> dict[str, Callable[[Any], Any]]:
+    hints = typing.get_type_hints(kind)
+    return {each.name: _reader(hints[each.name]) for each in dataclasses.fields(kind)}
+
+
+def _reader(hint: Any) -> Callable[[Any], Any]:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        present = _reader(arguments[0])
+        return lambda value: None if value is None else present(value)
+    if origin is list:
+        item = _reader(arguments[0])
+        return lambda values: [item(value) for value in values]
+    if origin is dict:
+        # JSON turns every key into text.
+        key, item = arguments[0], _reader(arguments[1])
+        return lambda values: {key(name): item(value) for name, value in values.items()}
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return functools.partial(from_json, hint)
+    if isinstance(hint, enum.EnumMeta):
+        return hint
+    return lambda value: value

@@ -1,0 +1,183 @@
+"""What a provider does, and what the broker may rely on."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from node_runtime.streams import ByteStream
+from sky_jupyter.spec import Resources
+
+Tags = Mapping[str, str]
+
+
+class Capability(enum.Enum):
+    STOP = "stop"
+    SPOT = "spot"
+    IMAGES = "images"
+    PORTS = "ports"
+    # Nodes are folders on a host that other work shares.
+    SHARED_HOST = "shared_host"
+    # Nodes are on the broker's machine: they run its installed package, and jobs get the
+    # submitter's environment. Such a provider is chosen only when named, or when no other is on.
+    EMBEDDED = "embedded"
+
+
+class ErrorKind(enum.Enum):
+    CAPACITY = "capacity"
+    QUOTA = "quota"
+    AUTH = "auth"
+    THROTTLED = "throttled"
+    INVALID = "invalid"
+    # The call may or may not have taken effect. Repeating it is safe.
+    UNKNOWN_OUTCOME = "unknown_outcome"
+
+
+class ProviderError(Exception):
+    def __init__(self, kind: ErrorKind, message: str, *, fix: str | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.fix = fix
+
+
+@dataclass(frozen=True)
+class ProviderContext:
+    """What a provider is built from: `Provider(context)`."""
+
+    # A folder in the home that is this provider's alone. It may not exist yet.
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The variables of whoever asks, since the broker's own say nothing about them."""
+
+    environment: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Account:
+    """What `check` found."""
+
+    # Tells one account from another. Nodes listed under another account are not "gone".
+    id: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One kind of node that can be had, and its price. It is stored with the cluster."""
+
+    provider: str
+    cpus: float
+    memory_gb: float
+    hourly_usd: float
+    region: str | None = None
+    zone: str | None = None
+    instance_type: str | None = None
+    accelerator: str | None = None
+    accelerator_count: int = 0
+    accelerator_memory_gb: float | None = None
+    disk_gb: int | None = None
+    spot: bool = False
+    # Whatever else the provider needs to create it. JSON only, and no secrets.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NodeRequest:
+    offer: Offer
+    count: int
+    tags: Tags
+    ports: Sequence[int] = ()
+
+
+class NodeState(enum.Enum):
+    PENDING = "pending"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    TERMINATING = "terminating"
+
+
+@dataclass(frozen=True)
+class Node:
+    # Never reused, and a valid DNS label, since certificates name it.
+    id: str
+    rank: int
+    state: NodeState
+    tags: dict[str, str]
+    # Where the cluster's other nodes reach it.
+    internal_ip: str
+    # The `HOME` of its jobs.
+    home: str
+    # While it runs: the host's numbers of its GPUs, and the port kept for its tasks.
+    gpus: list[int] = field(default_factory=list)
+    task_port: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class RemoteProcess(Protocol):
+    """A running command. Reading and writing are its standard output and input."""
+
+    async def read(self) -> bytes:
+        """Return the next bytes of output, or none at its end."""
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def close_input(self) -> None: ...
+
+    async def wait(self) -> tuple[int, str]:
+        """Return the exit code, and the end of what it wrote to standard error."""
+
+    def kill(self) -> None:
+        """End it, if it still runs."""
+
+
+class Provider(Protocol):
+    """Every method raises `ProviderError`, and nothing else, when the outside world fails it."""
+
+    name: str
+    capabilities: frozenset[Capability]
+
+    async def check(self, caller: Caller) -> Account:
+        """Prove that the provider can be used."""
+
+    async def offers(self, wanted: Resources, count: int, caller: Caller) -> list[Offer]:
+        """Return what fits `wanted` for `count` nodes. Creates nothing.
+
+        With nothing that fits, raise with the constraint that failed and the nearest there is.
+        """
+
+    async def create(self, request: NodeRequest, token: str) -> list[Node]:
+        """Make all the nodes or none. Repeating a token creates nothing more."""
+
+    async def list_nodes(self, tags: Tags) -> list[Node]:
+        """Return every node with these tags that is not yet gone, by rank.
+
+        Raises if the answer may be partial.
+        """
+
+    async def stop(self, nodes: Sequence[Node]) -> None:
+        """End the nodes' processes and keep their disks. A stopped node counts as success."""
+
+    async def start(self, nodes: Sequence[Node]) -> None:
+        """A running node counts as success. A failure leaves the disks as they were."""
+
+    async def terminate(self, nodes: Sequence[Node]) -> None:
+        """A node that is already gone counts as success."""
+
+    async def open_ports(self, nodes: Sequence[Node], ports: Sequence[int]) -> None:
+        """Add to the nodes' open ports. One that is open already counts as success."""
+
+    async def run(self, node: Node, argv: Sequence[str]) -> RemoteProcess:
+        """Start a command in the node's home. Each argument arrives exactly as given."""
+
+    async def connect(self, node: Node, port: int) -> ByteStream:
+        """Open a stream to a port on the node's loopback."""
+
+    async def close(self) -> None:
+        """Let go of connections. Nodes are left as they are."""

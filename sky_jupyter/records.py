@@ -1,0 +1,97 @@
+"""What the broker's API answers with. The SDK returns these, and `--json` prints their fields.
+
+Times are seconds since the epoch. A field is only ever added, with a default.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+
+from node_runtime.wire import JobStatus
+
+
+class ClusterStatus(enum.StrEnum):
+    # Being made, started, stopped or deleted, or unhealthy. The reason says which.
+    INIT = "INIT"
+    UP = "UP"
+    STOPPED = "STOPPED"
+
+
+@dataclass(frozen=True)
+class ClusterInfo:
+    id: str
+    name: str
+    status: ClusterStatus
+    # "up", "stopped" or "down": what the broker is working towards.
+    target: str
+    owner: str
+    # Such as "local".
+    infra: str
+    # One node, such as "4 CPUs, 16 GB, A10:1".
+    resources: str
+    num_nodes: int
+    hourly_usd: float
+    created_at: float
+    # What it waits for, or what went wrong.
+    reason: str | None = None
+    # When the provider or the node last confirmed the status.
+    observed_at: float | None = None
+    # The last command that used it, without the values of any envs or secrets.
+    last_command: str | None = None
+    notebook: str | None = None
+    ports: list[int] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    deleted_at: float | None = None
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    # From 1 in each cluster.
+    id: int
+    # Never reused, whatever the cluster.
+    uid: str
+    name: str | None
+    status: JobStatus
+    cluster: str
+    cluster_id: str
+    owner: str
+    # What it reserves, such as "A10:0.5".
+    resources: str
+    submitted_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    exit_code: int | None = None
+    # Why it waits, or why it ended as it did.
+    reason: str | None = None
+    # Things worth knowing that are not its output, such as why setup ran. Only ever added to.
+    notes: list[str] = field(default_factory=list)
+    notebook: str | None = None
+
+
+@dataclass(frozen=True)
+class SecretInfo:
+    name: str
+    updated_at: float
+
+
+@dataclass(frozen=True)
+class ProviderInfo:
+    name: str
+    # "enabled", "disabled" or "failed".
+    status: str
+    # What was found, or what went wrong.
+    detail: str
+
+
+@dataclass(frozen=True)
+class BrokerInfo:
+    version: str
+    api_version: int
+    id: str
+    host: str
+    pid: int
+    home: str
+    user: str
+    started_at: float
+    url: str = ""
