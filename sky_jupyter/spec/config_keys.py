@@ -1,0 +1,129 @@
+"""Every configuration key that we know, whether or not it works yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from sky_jupyter.errors import SkyError
+
+from . import readers
+from .infra import CLOUDS, read_cloud
+from .places import Place, nearest, suggest
+
+
+class Setting(NamedTuple):
+    read: readers.Reader
+    default: Any
+
+
+def _read_clouds(value: Any, at: Place) -> list[str]:
+    names = value.split(",") if isinstance(value, str) else value
+    return list(dict.fromkeys(readers.list_of(read_cloud)(names, at)))
+
+
+# The keys that work. A line here is all that it takes to accept one more.
+SETTINGS = {
+    "allowed_clouds": Setting(_read_clouds, None),
+    "client.stall_timeout_seconds": Setting(readers.positive, 10),
+    "jobs.cancel_grace_seconds": Setting(readers.not_negative, 5),
+    "provision.timeout_seconds": Setting(readers.positive, 600),
+    "uploads.max_files": Setting(readers.integer(1), 200_000),
+    "uploads.max_gb": Setting(readers.positive, 20),
+}
+
+
+def _under(section: str, keys: str) -> list[str]:
+    return [f"{section}.{key}" for key in keys.split()]
+
+
+TASK_KEYS = frozenset(
+    [
+        *_under("kubernetes", "pod_config custom_metadata provision_timeout remote_identity"),
+        *_under("kubernetes", "kueue dws quota enable_docker set_pod_resource_limits"),
+        *_under("gcp", "vpc_name subnet_names managed_instance_group placement_policy"),
+        *_under("gcp", "enable_gvnic enable_gpu_direct"),
+        *_under("azure", "vpc_name remote_identity"),
+        *("docker.run_options", "nvidia_gpus.disable_ecc", "slurm.sbatch_options"),
+        *("ssh.pod_config", "active_workspace", "hooks"),
+    ]
+)
+_NETWORK = "use_internal_ips ssh_proxy_command labels prioritize_reservations specific_reservations"
+_CONTROLLER = "controller.resources controller.autostop controller.consolidation_mode bucket"
+_OCI_REGION = "compartment_ocid vcn_ocid vcn_subnet image_tag_general image_tag_gpu"
+_OTHER_KEYS = [
+    *("admin_policy", "api_server.endpoint"),
+    *_under("provision", "ssh_timeout install_conda"),
+    *_under("kubernetes", "allowed_contexts ports namespace autoscaler context_configs"),
+    *_under("oci.region_configs.*", _OCI_REGION),
+    *_under("oci.default", _OCI_REGION),
+    *_under("aws", f"{_NETWORK} vpc_name vpc_names subnet_names security_group_name"),
+    *_under("aws", "use_ssm ssh_user disk_encrypted post_provision_runcmd"),
+    *_under("gcp", f"{_NETWORK} force_enable_external_ips"),
+    *_under("azure", "resource_group_vm storage_account labels"),
+    *_under("jobs", _CONTROLLER),
+    *_under("serve", _CONTROLLER),
+    *(f"{cloud}.remote_identity" for cloud in CLOUDS if cloud != "local"),
+]
+_KNOWN_KEYS = sorted({*SETTINGS, *TASK_KEYS, *_OTHER_KEYS})
+
+
+@cache
+def _tree() -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key in _KNOWN_KEYS:
+        branch = tree
+        for part in key.split("."):
+            branch = branch.setdefault(part, {})
+    return tree
+
+
+def walk_config(
+    value: Any, at: Place, section: tuple[str, ...] = (), tree: dict[str, Any] | None = None
+) -> Iterator[tuple[str, Any, Place]]:
+    """Yield the dotted name, value and place of each key that is set. Raises on unknown ones."""
+    tree = tree or _tree()
+    for key, item in readers.mapping(value, at).items():
+        part = "*" if "*" in tree else key
+        if part not in tree:
+            raise _unknown_key(key, section, tree, at / key)
+        if item is None:
+            continue
+        if tree[part]:
+            yield from walk_config(item, at / key, (*section, part), tree[part])
+        else:
+            yield ".".join((*section, part)), item, at / key
+
+
+def nest(flat: dict[str, Any]) -> dict[str, Any]:
+    """Turn dotted names back into nested maps."""
+    nested: dict[str, Any] = {}
+    for name, value in flat.items():
+        *sections, key = name.split(".")
+        branch = nested
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[key] = value
+    return nested
+
+
+def _unknown_key(key: str, section: tuple[str, ...], tree: dict[str, Any], at: Place) -> SkyError:
+    if ".".join((*section, key)) in _KNOWN_KEYS:
+        first, _, rest = key.partition(".")
+        return at.error("is written with dots.", f"Write '{first}:', and indent {rest} below it.")
+    # A slip of one or two letters beside a valid key is likelier than a misplaced key.
+    if not nearest(key, tree, cutoff=0.85):
+        if homes := _homes(key):
+            return at.error("is in the wrong place.", f"It belongs {' or '.join(homes[:4])}.")
+        leaves = {name.rpartition(".")[2] for name in _KNOWN_KEYS}
+        if leaf := nearest(key, leaves - tree.keys(), cutoff=0.85):
+            fix = f"Did you mean {leaf!r}, which belongs {' or '.join(_homes(leaf)[:4])}?"
+            return at.error("is not a known key.", fix)
+    return readers.hiding_value(at).error("is not a known key.", suggest(key, tree))
+
+
+def _homes(key: str) -> list[str]:
+    paths = (name.replace("*", "REGION").split(".") for name in _KNOWN_KEYS)
+    sections = dict.fromkeys(".".join(path[: path.index(key)]) for path in paths if key in path)
+    return [f"under {section}" if section else "at the top level" for section in sections]
