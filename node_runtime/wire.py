@@ -16,6 +16,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 API_VERSION = 1
+# The name in the certificate of the only client that an agent obeys.
+BROKER_NAME = "broker"
+HEARTBEAT_SECONDS = 10
+MAX_BODY_BYTES = 128 << 20
 
 T = TypeVar("T")
 
@@ -74,6 +78,8 @@ class AgentConfig:
     # The port that the host's ledger keeps for this node's tasks: `SKY_JUPYTER_PORT`.
     task_port: int | None = None
     interpreter: Interpreter | None = None
+    # Where the cluster's other nodes reach this one: its line in `SKYPILOT_NODE_IPS`.
+    internal_ip: str = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,16 @@ class AgentAddress:
     port: int
     pid: int
     version: str
+
+
+@dataclass(frozen=True)
+class AgentInfo:
+    node_id: str
+    version: str
+    api_version: int
+    pid: int
+    # Jobs that wait or run.
+    unfinished_jobs: int = 0
 
 
 @dataclass(frozen=True)
@@ -108,6 +124,7 @@ class JobSpec:
     # CPUs that the task asked for by name, beyond the half CPU that every job takes.
     cpus: float = 0
     gpus: float = 0
+    # Higher goes first. Equal priorities go in the order of their ids.
     priority: int = 0
     cancel_grace_seconds: float = 5
 
