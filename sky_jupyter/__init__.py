@@ -1,1 +1,155 @@
-"""Run SkyPilot tasks from a Jupyter cell."""
+"""Run SkyPilot tasks from a Jupyter cell.
+
+The names in `__all__` are the SDK. Each is imported on first use, so that `%load_ext` and a
+starting Jupyter server pay for none of them.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from node_runtime import __version__ as __version__
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from sky_jupyter import aio
+    from sky_jupyter.client import Job, Operation, Reconnecting
+    from sky_jupyter.errors import (
+        BrokerUnavailable,
+        ClusterNotUp,
+        DiskFull,
+        InvalidConfig,
+        InvalidTask,
+        JobCancelled,
+        JobFailed,
+        LimitExceeded,
+        NotAuthorized,
+        NotFound,
+        ResourcesUnavailable,
+        SkyError,
+        Unsupported,
+        UsageError,
+        VersionMismatch,
+        WaitTimeout,
+    )
+    from sky_jupyter.records import (
+        BrokerInfo,
+        ClusterInfo,
+        ClusterStatus,
+        JobInfo,
+        JobStatus,
+        Notice,
+        ProviderInfo,
+        SecretInfo,
+    )
+    from sky_jupyter.sdk import (
+        api_info,
+        api_logs,
+        api_start,
+        api_stop,
+        cancel,
+        check,
+        delete_secret,
+        down,
+        exec,
+        job,
+        launch,
+        list_secrets,
+        logs,
+        queue,
+        set_secret,
+        start,
+        status,
+        stop,
+    )
+    from sky_jupyter.spec import Resources, Storage, StorageMode, StoreType, Task
+
+__all__ = [
+    "BrokerInfo",
+    "BrokerUnavailable",
+    "ClusterInfo",
+    "ClusterNotUp",
+    "ClusterStatus",
+    "DiskFull",
+    "InvalidConfig",
+    "InvalidTask",
+    "Job",
+    "JobCancelled",
+    "JobFailed",
+    "JobInfo",
+    "JobStatus",
+    "LimitExceeded",
+    "NotAuthorized",
+    "NotFound",
+    "Notice",
+    "Operation",
+    "ProviderInfo",
+    "Reconnecting",
+    "Resources",
+    "ResourcesUnavailable",
+    "SecretInfo",
+    "SkyError",
+    "Storage",
+    "StorageMode",
+    "StoreType",
+    "Task",
+    "Unsupported",
+    "UsageError",
+    "VersionMismatch",
+    "WaitTimeout",
+    "aio",
+    "api_info",
+    "api_logs",
+    "api_start",
+    "api_stop",
+    "cancel",
+    "check",
+    "delete_secret",
+    "down",
+    "exec",
+    "job",
+    "launch",
+    "list_secrets",
+    "logs",
+    "queue",
+    "set_secret",
+    "start",
+    "status",
+    "stop",
+]
+
+# Lightest first, since a name is looked for in each in turn.
+_MODULES = ("errors", "records", "sdk", "client", "spec")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "aio":
+            return importlib.import_module("sky_jupyter.aio")
+        for module_name in _MODULES if name in __all__ else ():
+            module = importlib.import_module(f"sky_jupyter.{module_name}")
+            if hasattr(module, name):
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'sky_jupyter' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    from sky_jupyter.notebook import extension
+
+    extension.load(shell)
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    from sky_jupyter.notebook import extension
+
+    extension.unload(shell)
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "sky_jupyter.server.extension"}]

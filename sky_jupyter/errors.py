@@ -26,10 +26,14 @@ class SkyError(Exception):
     http_status: ClassVar[int] = 500
     exit_code: ClassVar[int] = 1
 
-    def __init__(self, message: str, *, fix: Run | str | None = None) -> None:
+    def __init__(
+        self, message: str, *, fix: Run | str | None = None, key: str | None = None
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.fix = fix
+        # The task key at fault, such as "resources.use_spot", so that a client can add its line.
+        self.key = key
 
     def describe(self, prefix: str = CLI_PREFIX) -> str:
         """Return the message and its fix, with commands spelled after `prefix`."""
@@ -140,7 +144,7 @@ class JobCancelled(SkyError):
 
 def error_to_json(error: SkyError) -> dict[str, Any]:
     fix = {"run": list(error.fix.words)} if isinstance(error.fix, Run) else error.fix
-    return {"kind": type(error).__name__, "message": error.message, "fix": fix}
+    return {"kind": type(error).__name__, "message": error.message, "fix": fix, "key": error.key}
 
 
 def error_from_json(data: Mapping[str, Any]) -> SkyError:
@@ -149,4 +153,5 @@ def error_from_json(data: Mapping[str, Any]) -> SkyError:
     fix = data.get("fix")
     if isinstance(fix, Mapping):
         fix = Run(*fix["run"])
-    return kinds.get(data.get("kind", ""), SkyError)(data["message"], fix=fix)
+    kind = kinds.get(data.get("kind", ""), SkyError)
+    return kind(data["message"], fix=fix, key=data.get("key"))

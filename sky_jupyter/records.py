@@ -8,7 +8,12 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass, field
 
-from node_runtime.wire import JobStatus
+from node_runtime.wire import JobStatus as JobStatus
+from sky_jupyter.errors import CLI_PREFIX, Run
+
+API_VERSION = 1
+API_PATH = f"sky-jupyter/api/v{API_VERSION}"
+VERSION_HEADER = "Sky-Jupyter-Version"
 
 
 class ClusterStatus(enum.StrEnum):
@@ -95,3 +100,16 @@ class BrokerInfo:
     user: str
     started_at: float
     url: str = ""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something to tell whoever submitted a job, perhaps with a command that acts on it."""
+
+    message: str
+    command: list[str] = field(default_factory=list)
+
+    def describe(self, prefix: str = CLI_PREFIX) -> str:
+        if not self.command:
+            return self.message
+        return f"{self.message} {Run(*self.command).spell(prefix)}"

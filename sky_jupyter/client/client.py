@@ -1,0 +1,201 @@
+"""Every verb, as a blocking call. The SDK, the CLI and the magics all come through here."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from node_runtime.wire import from_json
+from sky_jupyter import discovery
+from sky_jupyter.client import broker_process
+from sky_jupyter.client.connection import Connection
+from sky_jupyter.client.job import Job
+from sky_jupyter.client.operation import Operation
+from sky_jupyter.client.origin import Origin, default_cluster_name
+from sky_jupyter.errors import SkyError, UsageError
+from sky_jupyter.home import Home
+from sky_jupyter.records import BrokerInfo, ClusterInfo, JobInfo, ProviderInfo, SecretInfo
+
+if TYPE_CHECKING:
+    from sky_jupyter.client.submitting import Progress
+    from sky_jupyter.spec import Config, Task
+
+Names = str | Iterable[str]
+
+
+class Client:
+    def __init__(self, home: Home, remote: discovery.BrokerAddress | None = None) -> None:
+        self._connection = Connection(home, remote)
+
+    default_cluster_name = staticmethod(default_cluster_name)
+
+    def launch(
+        self,
+        task: Task,
+        cluster_name: str | None = None,
+        *,
+        no_setup: bool = False,
+        config: Config | None = None,
+        origin: Origin | None = None,
+        progress: Progress | None = None,
+    ) -> Job:
+        return self._submit("launch", task, cluster_name, no_setup, config, origin, progress)
+
+    def exec(
+        self,
+        task: Task,
+        cluster_name: str | None = None,
+        *,
+        config: Config | None = None,
+        origin: Origin | None = None,
+        progress: Progress | None = None,
+    ) -> Job:
+        return self._submit("exec", task, cluster_name, False, config, origin, progress)
+
+    def status(
+        self, cluster_names: Names | None = None, *, refresh: bool = False
+    ) -> list[ClusterInfo]:
+        names = _listed(cluster_names)
+        if refresh:
+            found = self._connection.send("POST", "/clusters/refresh", {"names": names})
+        else:
+            found = self._connection.get("/clusters", name=names)
+        return [from_json(ClusterInfo, each) for each in found]
+
+    def cluster_names(self) -> list[str]:
+        """For completion: never starts a broker, waits long or raises."""
+        try:
+            return [each["name"] for each in self._connection.peek("/clusters", 1) or []]
+        except SkyError:
+            return []
+
+    def queue(
+        self, cluster_names: Names | None = None, *, skip_finished: bool = False
+    ) -> list[JobInfo]:
+        found = self._connection.get("/jobs", cluster=_listed(cluster_names), active=skip_finished)
+        return [from_json(JobInfo, each) for each in found]
+
+    def job(self, cluster_name: str, job_id: int | None = None) -> Job:
+        found = self._connection.get("/jobs/find", cluster=cluster_name, id=job_id)
+        return Job(self._connection, from_json(JobInfo, found))
+
+    def cancel(
+        self, cluster_name: str, job_ids: int | Iterable[int] | None = None, *, all: bool = False
+    ) -> Operation[JobInfo]:
+        ids = job_ids if job_ids is None else [job_ids] if isinstance(job_ids, int) else [*job_ids]
+        if all and ids:
+            raise UsageError("Cancel takes job ids or all jobs, not both.")
+        body = {"cluster": cluster_name, "ids": ids, "all": all}
+        found = self._connection.send("POST", "/jobs/cancel", body)
+        return Operation(self._connection, "cancel", [from_json(JobInfo, each) for each in found])
+
+    def stop(self, cluster_names: Names) -> Operation[ClusterInfo]:
+        return self._change("stop", cluster_names)
+
+    def start(self, cluster_names: Names) -> Operation[ClusterInfo]:
+        return self._change("start", cluster_names)
+
+    def down(self, cluster_names: Names, *, purge: bool = False) -> Operation[ClusterInfo]:
+        return self._change("down", cluster_names, purge=purge)
+
+    def check(self, names: Names = ()) -> list[ProviderInfo]:
+        from sky_jupyter.client.settings import read_config
+
+        body = {
+            "names": _listed(names),
+            "config": read_config(self._connection.home).to_json(),
+            "environment": None if self._connection.remote else dict(os.environ),
+        }
+        found = self._connection.send("POST", "/providers/check", body)
+        return [from_json(ProviderInfo, each) for each in found]
+
+    def set_secret(self, name: str, value: str) -> SecretInfo:
+        found = self._connection.send("PUT", _secret_path(name), {"value": value})
+        return from_json(SecretInfo, found)
+
+    def list_secrets(self) -> list[SecretInfo]:
+        return [from_json(SecretInfo, each) for each in self._connection.get("/secrets")]
+
+    def delete_secret(self, name: str) -> None:
+        self._connection.send("DELETE", _secret_path(name))
+
+    def api_start(self) -> BrokerInfo:
+        return self._with_url(from_json(BrokerInfo, self._connection.get("/info")))
+
+    def api_info(self) -> BrokerInfo | None:
+        found = self._connection.peek("/info", 10)
+        return None if found is None else self._with_url(from_json(BrokerInfo, found))
+
+    def api_stop(self) -> bool:
+        self._refuse_remote("stop")
+        return broker_process.stop(self._connection.home)
+
+    def api_logs(self, tail: int | None = None) -> str:
+        self._refuse_remote("logs")
+        return broker_process.read_log(self._connection.home, tail)
+
+    def _submit(
+        self,
+        verb: str,
+        task: Task,
+        cluster_name: str | None,
+        no_setup: bool,
+        config: Config | None,
+        origin: Origin | None,
+        progress: Progress | None,
+    ) -> Job:
+        from sky_jupyter.client.submitting import submit
+
+        return submit(
+            self._connection,
+            verb,
+            task,
+            default_cluster_name() if cluster_name is None else cluster_name,
+            no_setup=no_setup,
+            config=config,
+            origin=origin or Origin(f"sky.{verb}()"),
+            progress=progress,
+        )
+
+    def _change(self, verb: str, cluster_names: Names, **options: bool) -> Operation[ClusterInfo]:
+        body = {"names": _listed(cluster_names), **options}
+        found = self._connection.send("POST", f"/clusters/{verb}", body)
+        return Operation(self._connection, verb, [from_json(ClusterInfo, each) for each in found])
+
+    def _with_url(self, info: BrokerInfo) -> BrokerInfo:
+        address = self._connection.find()
+        return dataclasses.replace(info, url=address.url if address else "")
+
+    def _refuse_remote(self, verb: str) -> None:
+        if self._connection.remote:
+            raise UsageError(
+                f"`api {verb}` acts on this machine's broker, but {discovery.URL_VARIABLE} "
+                "names another.",
+                fix="Run it on that machine, or unset the variable.",
+            )
+
+
+def default_client() -> Client:
+    """The client for the broker that the environment names now."""
+    return _client_for(Home.from_environment(), discovery.remote_broker(), os.getpid())
+
+
+@functools.lru_cache(maxsize=8)
+def _client_for(home: Home, remote: discovery.BrokerAddress | None, _pid: int) -> Client:
+    # By pid too: a forked child must not share its parent's sockets.
+    return Client(home, remote)
+
+
+def _listed(names: Names | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _secret_path(name: str) -> str:
+    from sky_jupyter.spec.names import check_env_name
+
+    check_env_name(name)
+    return f"/secrets/{quote(name, safe='')}"

@@ -1,0 +1,205 @@
+"""HTTP to the broker: finding it, starting it, retrying, and turning answers into our errors."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import httpx
+
+from node_runtime import __version__
+from sky_jupyter import discovery
+from sky_jupyter.discovery import BrokerAddress
+from sky_jupyter.errors import (
+    BrokerUnavailable,
+    NotAuthorized,
+    Run,
+    SkyError,
+    UsageError,
+    VersionMismatch,
+    error_from_json,
+)
+from sky_jupyter.home import Home
+from sky_jupyter.records import API_PATH, VERSION_HEADER
+
+T = TypeVar("T")
+
+_REQUEST_TIMEOUT = httpx.Timeout(120, connect=10)
+_REQUEST_ATTEMPTS = 4
+_STREAM_PATIENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Reconnecting:
+    """The stream broke or stalled. It will go on from where it was."""
+
+    reason: str
+
+
+class _Interrupted(Exception):
+    """The broker gave no whole answer."""
+
+
+class Connection:
+    """Every route can be repeated safely, so a broken request is simply sent again."""
+
+    def __init__(self, home: Home, remote: BrokerAddress | None) -> None:
+        self.home = home
+        self.remote = remote
+        self._lock = threading.Lock()
+        self._http: httpx.Client | None = None
+
+    def find(self) -> BrokerAddress | None:
+        return self.remote or discovery.find_broker(self.home)
+
+    def get(self, path: str, **params: Any) -> Any:
+        return self.request("GET", path, params=params).json()
+
+    def send(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        return self.request(method, path, content=json.dumps(body or {}).encode()).json()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        content: bytes | None = None,
+    ) -> httpx.Response:
+        for attempt in range(_REQUEST_ATTEMPTS):
+            try:
+                with self._open(method, path, params, content, _REQUEST_TIMEOUT) as response:
+                    response.read()
+                    return response
+            except _Interrupted as interruption:
+                cause = str(interruption)
+                if isinstance(interruption.__cause__, httpx.ReadTimeout):
+                    break
+            time.sleep(0.1 * attempt**2)
+        raise self._unavailable(cause)
+
+    def peek(self, path: str, timeout_seconds: float) -> Any | None:
+        """Ask once, and only a broker that already runs."""
+        if (address := self.find()) is None:
+            return None
+        timeout = httpx.Timeout(timeout_seconds)
+        try:
+            with self._open("GET", path, None, None, timeout, address) as response:
+                return json.loads(response.read())
+        except _Interrupted as interruption:
+            cause = str(interruption)
+        raise self._unavailable(cause)
+
+    def stream(
+        self,
+        path: str,
+        position: Callable[[], Mapping[str, Any]],
+        parse: Callable[[Iterator[bytes]], Iterator[T]],
+        stall_seconds: float,
+    ) -> Generator[T | Reconnecting, None, None]:
+        """Yield what `parse` finds until the caller stops, reopening at `position()` on a break."""
+        heard_at, pause = time.monotonic(), 0.0
+        while True:
+            try:
+                timeout = httpx.Timeout(stall_seconds)
+                with self._open("GET", path, position(), None, timeout) as response:
+                    for item in parse(response.iter_bytes()):
+                        yield item
+                        heard_at, pause = time.monotonic(), 0.0
+                cause = "it closed the connection"
+            except _Interrupted as interruption:
+                cause = str(interruption)
+            if time.monotonic() - heard_at > _STREAM_PATIENCE_SECONDS:
+                raise self._unavailable(cause)
+            yield Reconnecting(cause)
+            time.sleep(pause)
+            pause = min(2 * pause + 0.1, 2)
+
+    @contextlib.contextmanager
+    def _open(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, Any] | None,
+        content: bytes | None,
+        timeout: httpx.Timeout,
+        address: BrokerAddress | None = None,
+    ) -> Iterator[httpx.Response]:
+        # Looked up each time: a dead broker's port may be someone else's by now.
+        address = address or self.remote or discovery.ensure_broker(self.home)
+        try:
+            with self._client().stream(
+                method,
+                f"{address.url}/{API_PATH}{path}",
+                params={name: value for name, value in (params or {}).items() if value is not None},
+                content=content,
+                headers={"Authorization": f"token {address.token}".encode()},
+                timeout=timeout,
+            ) as response:
+                if response.status_code >= 300:
+                    response.read()
+                    raise self._refusal(response, address)
+                yield response
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+            raise UsageError(
+                f"{discovery.URL_VARIABLE} is not an HTTP address.",
+                fix="Write it as https://HOST:PORT.",
+            ) from None
+        except httpx.LocalProtocolError:
+            # Its text would quote the header.
+            raise self._not_authorized(address) from None
+        except httpx.TimeoutException as error:
+            raise _Interrupted(f"it sent nothing for {timeout.read:g} s") from error
+        except httpx.TransportError as error:
+            raise _Interrupted(str(error) or "the connection broke") from error
+
+    def _client(self) -> httpx.Client:
+        with self._lock:
+            if self._http is None:
+                url = self.remote.url if self.remote else "http://127.0.0.1"
+                self._http = httpx.Client(
+                    # Loading the trusted certificates is slow, and plain HTTP needs none.
+                    verify=not url.startswith("http://"),
+                    # A proxy named in the environment must never see our loopback traffic.
+                    trust_env=not url.startswith(("http://127.", "http://localhost")),
+                    headers={VERSION_HEADER: __version__, "Accept-Encoding": "identity"},
+                    limits=httpx.Limits(max_connections=None, keepalive_expiry=60),
+                )
+            return self._http
+
+    def _refusal(self, response: httpx.Response, address: BrokerAddress) -> Exception:
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            return error_from_json(response.json()["error"])
+        if response.status_code in (401, 403) or response.is_redirect:
+            return self._not_authorized(address)
+        if response.status_code in (502, 503, 504):
+            return _Interrupted(f"it answered {response.status_code}")
+        if response.status_code == 404:
+            return VersionMismatch(
+                f"{address.url} does not serve the API of sky-jupyter {__version__}.",
+                fix=f"Check {discovery.URL_VARIABLE}, and that sky-jupyter is installed there.",
+            )
+        return SkyError(f"The broker answered {response.status_code}.", fix=Run("api", "logs"))
+
+    def _not_authorized(self, address: BrokerAddress) -> NotAuthorized:
+        return NotAuthorized(
+            f"The broker at {address.url} refused the token.",
+            fix=f"Set {discovery.TOKEN_VARIABLE} to its token.",
+        )
+
+    def _unavailable(self, cause: str) -> BrokerUnavailable:
+        if self.remote:
+            return BrokerUnavailable(
+                f"The broker at {self.remote.url} cannot be reached: {cause}. Jobs go on.",
+                fix=f"Check {discovery.URL_VARIABLE} and the network, then try again.",
+            )
+        return BrokerUnavailable(
+            f"The broker does not answer: {cause}. Jobs go on, and the next command after a stop "
+            "starts a new broker.",
+            fix=Run("api", "stop"),
+        )

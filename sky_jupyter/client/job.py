@@ -1,0 +1,131 @@
+"""The handle for one job."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+from node_runtime.frames import FrameReader
+from node_runtime.wire import JobStatus, from_json
+from sky_jupyter.client.awaiting import in_thread
+from sky_jupyter.client.connection import Connection, Reconnecting
+from sky_jupyter.client.operation import Operation
+from sky_jupyter.client.settings import stall_seconds
+from sky_jupyter.errors import JobCancelled, JobFailed, Run
+from sky_jupyter.records import JobInfo, Notice
+
+Update = JobInfo | bytes | Reconnecting | None
+
+
+class Job:
+    """A job on a cluster. It runs whether or not this handle, or this process, lives."""
+
+    def __init__(
+        self, connection: Connection, info: JobInfo, notices: Sequence[Notice] = ()
+    ) -> None:
+        self._connection = connection
+        self._path = f"/jobs/{info.uid}"
+        #: The job as last seen. Reading it asks nobody.
+        self.info = info
+        #: What the broker had to say about the submission.
+        self.notices = list(notices)
+
+    @property
+    def id(self) -> int:
+        return self.info.id
+
+    @property
+    def name(self) -> str | None:
+        return self.info.name
+
+    @property
+    def cluster(self) -> str:
+        return self.info.cluster
+
+    @property
+    def status(self) -> JobStatus:
+        """The status now. Asks the broker, unless the job is known to have ended."""
+        return self.refresh().status
+
+    def refresh(self) -> JobInfo:
+        """Bring `info` up to date, and return it."""
+        if not self.info.status.is_final:
+            self.info = from_json(JobInfo, self._connection.get(self._path))
+        return self.info
+
+    def wait(self, timeout: float | None = None) -> JobStatus:
+        """Block until the job ends, and return how. A failure is returned, not raised.
+
+        Raises `WaitTimeout` after `timeout` seconds.
+        """
+        return self._wait(timeout, threading.Event())
+
+    def __await__(self) -> Generator[Any, None, JobStatus]:
+        return in_thread(lambda abandoned: self._wait(None, abandoned)).__await__()
+
+    def raise_for_status(self) -> None:
+        """Raise `JobFailed` or `JobCancelled` if the job has ended that way."""
+        info = self.refresh()
+        subject = f"Job {info.id} on cluster {info.cluster!r}"
+        if info.status is JobStatus.CANCELLED:
+            raise JobCancelled(f"{subject} was cancelled. {info.reason or ''}".rstrip())
+        if info.status.is_final and info.status is not JobStatus.SUCCEEDED:
+            raise JobFailed(
+                f"{subject} ended as {info.status}. {info.reason or ''}".rstrip(),
+                fix=Run("logs", info.cluster, str(info.id)) if info.started_at else None,
+            )
+
+    def cancel(self) -> Operation[JobInfo]:
+        """Ask for the job to be cancelled, and return at once."""
+        info = from_json(JobInfo, self._connection.send("POST", f"{self._path}/cancel"))
+        return Operation(self._connection, "cancel", [info])
+
+    def logs(self, tail: int | None = None) -> str:
+        """Return the log so far, or its last `tail` lines. To stream a large one, use `follow`."""
+        response = self._connection.request("GET", f"{self._path}/log", params={"tail": tail})
+        return response.content.decode(errors="replace")
+
+    def follow(self, *, tail: int | None = None, wait: bool = True) -> Iterator[Update]:
+        """Yield each change and each piece of log, exactly once, across any break.
+
+        `bytes` are log, a `JobInfo` is a change, and None comes when there is nothing new. It
+        ends with the job's final `JobInfo`; without `wait`, at the log's present end.
+        """
+        position: dict[str, Any] = {"tail": tail, "wait": wait}
+        stall = stall_seconds(self._connection.home)
+        stream = self._connection.stream(f"{self._path}/follow", lambda: position, _frames, stall)
+        with contextlib.closing(stream):
+            for frame in stream:
+                if isinstance(frame, Reconnecting):
+                    yield frame
+                    continue
+                header, payload = frame
+                if header["kind"] == "log":
+                    position.update(tail=None, offset=header["offset"] + len(payload))
+                    yield payload or None
+                elif header["kind"] == "job":
+                    self.info = from_json(JobInfo, header["job"])
+                    yield self.info
+                elif header["kind"] == "end":
+                    return
+
+    def mark_seen(self) -> None:
+        """Record that the user has seen the job end, so that its cell runs anew next time."""
+        self._connection.send("POST", f"{self._path}/seen")
+
+    def __repr__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        return f"<Job {self.id}{name} on {self.cluster!r}: {self.info.status}>"
+
+    def _wait(self, timeout: float | None, abandoned: threading.Event) -> JobStatus:
+        operation = Operation(self._connection, "wait", [self.info])
+        (self.info,) = operation._wait(timeout, None, abandoned)
+        return self.info.status
+
+
+def _frames(pieces: Iterator[bytes]) -> Iterator[tuple[dict[str, Any], bytes]]:
+    reader = FrameReader()
+    for piece in pieces:
+        yield from reader.feed(piece)

@@ -1,0 +1,104 @@
+"""The handle for work that the broker has recorded and will finish by itself."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Generator
+from typing import Any, Generic, TypeVar, cast
+
+from sky_jupyter.client import events
+from sky_jupyter.client.awaiting import in_thread
+from sky_jupyter.client.connection import Connection
+from sky_jupyter.errors import ClusterNotUp, WaitTimeout
+from sky_jupyter.records import ClusterInfo, ClusterStatus, JobInfo
+
+R = TypeVar("R", ClusterInfo, JobInfo)
+
+# Ids go into the URL, which has a limit.
+_IDS_IN_ONE_STREAM = 50
+
+
+class Operation(Generic[R]):
+    """A `stop`, `start`, `down` or `cancel`. It goes on whether or not anyone waits."""
+
+    def __init__(self, connection: Connection, verb: str, items: list[R]) -> None:
+        self._connection = connection
+        self._verb = verb
+        self._items: dict[str, R] = {_id_of(item): item for item in items}
+
+    @property
+    def items(self) -> list[R]:
+        """The clusters or jobs that it acts on, as last seen."""
+        return list(self._items.values())
+
+    def wait(
+        self, timeout: float | None = None, on_change: Callable[[R], object] | None = None
+    ) -> list[R]:
+        """Block until it is done, and return the items as they ended.
+
+        Raises `WaitTimeout` after `timeout` seconds, and `ClusterNotUp` if a start failed.
+        """
+        return self._wait(timeout, on_change, threading.Event())
+
+    def __await__(self) -> Generator[Any, None, list[R]]:
+        return in_thread(lambda abandoned: self._wait(None, None, abandoned)).__await__()
+
+    def __repr__(self) -> str:
+        return f"<{self._verb}: {', '.join(map(_label, self.items)) or 'nothing to do'}>"
+
+    def _wait(
+        self,
+        timeout: float | None,
+        on_change: Callable[[R], object] | None,
+        abandoned: threading.Event,
+    ) -> list[R]:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while batch := self._unsettled()[:_IDS_IN_ONE_STREAM]:
+            with contextlib.closing(events.watch(self._connection, batch)) as changes:
+                for item in cast("Generator[R | None, None, None]", changes):
+                    if item is not None and item != self._items[_id_of(item)]:
+                        self._items[_id_of(item)] = item
+                        if on_change:
+                            on_change(item)
+                    if all(_is_settled(self._items[each]) for each in batch):
+                        break
+                    if abandoned.is_set() or (deadline and time.monotonic() >= deadline):
+                        raise self._timed_out(timeout)
+        for each in self.items:
+            _raise_if_not_started(self._verb, each)
+        return self.items
+
+    def _unsettled(self) -> list[str]:
+        return [key for key, item in self._items.items() if not _is_settled(item)]
+
+    def _timed_out(self, timeout: float | None) -> WaitTimeout:
+        item = self._items[self._unsettled()[0]]
+        state = f"{item.status} ({item.reason})" if item.reason else item.status
+        return WaitTimeout(
+            f"After {timeout or 0:g} s, {_label(item)} is still {state}. The work goes on."
+        )
+
+
+def _id_of(item: ClusterInfo | JobInfo) -> str:
+    return item.uid if isinstance(item, JobInfo) else item.id
+
+
+def _label(item: ClusterInfo | JobInfo) -> str:
+    if isinstance(item, JobInfo):
+        return f"job {item.id} on {item.cluster!r}"
+    return f"cluster {item.name!r}"
+
+
+def _is_settled(item: ClusterInfo | JobInfo) -> bool:
+    """Whether it has reached its present target, which another client may have changed."""
+    if isinstance(item, JobInfo):
+        return item.status.is_final
+    return item.deleted_at is not None or item.status.lower() == item.target
+
+
+def _raise_if_not_started(verb: str, item: ClusterInfo | JobInfo) -> None:
+    if verb == "start" and item.status is not ClusterStatus.UP:
+        cause = item.reason or "Another command stopped or deleted it meanwhile."
+        raise ClusterNotUp(f"Cluster {item.name!r} did not start. {cause}")

@@ -1,0 +1,31 @@
+"""The config in force for a caller: the home's, then the project's, then the call's."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sky_jupyter.home import Home
+
+if TYPE_CHECKING:
+    from sky_jupyter.spec import Config
+
+PROJECT_CONFIG = Path(".sky.yaml")
+
+
+def read_config(home: Home, given: Config | None = None) -> Config:
+    from sky_jupyter.spec import load_config
+
+    config = load_config(home.config_file).merged(load_config(PROJECT_CONFIG))
+    return config if given is None else config.merged(given)
+
+
+def stall_seconds(home: Home) -> float:
+    """How long a stream may be silent. A broken config must not stop anyone from watching."""
+    from sky_jupyter.errors import SkyError
+    from sky_jupyter.spec import Config
+
+    try:
+        return read_config(home).stall_timeout_seconds
+    except SkyError:
+        return Config.from_json({}).stall_timeout_seconds

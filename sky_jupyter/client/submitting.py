@@ -1,0 +1,144 @@
+"""Turning a task into a submission: the caller's paths, files, environment and Python."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from node_runtime.wire import from_json, to_json
+from sky_jupyter.client import uploads
+from sky_jupyter.client.connection import Connection
+from sky_jupyter.client.interpreter import current_interpreter
+from sky_jupyter.client.job import Job
+from sky_jupyter.client.origin import Origin, current_notebook
+from sky_jupyter.client.settings import read_config
+from sky_jupyter.errors import InvalidTask, SkyError, UsageError
+from sky_jupyter.spec import Config, Task, check_cluster_name
+from sky_jupyter.submission import Admitted, Cell, Submission, Upload
+
+Progress = Callable[[str, int, int], None]
+
+_UPLOAD_ROUNDS = 3
+
+
+def submit(
+    connection: Connection,
+    verb: str,
+    task: Task,
+    cluster_name: str,
+    *,
+    no_setup: bool,
+    config: Config | None,
+    origin: Origin,
+    progress: Progress | None,
+) -> Job:
+    """Submit first and upload second, so that a refusal never waits for an upload."""
+    if not isinstance(task, Task):
+        raise UsageError(
+            f"{verb} takes a Task, not a {type(task).__name__}.",
+            fix="Make one with Task(run=...) or Task.from_yaml(path).",
+        )
+    check_cluster_name(cluster_name)
+    config = read_config(connection.home, config)
+    notebook = current_notebook()
+    is_here = connection.remote is None
+    submission = Submission(
+        token=os.urandom(16).hex(),
+        verb=verb,
+        cluster=cluster_name,
+        task=task.to_yaml_config(reveal_secrets=True),
+        no_setup=no_setup,
+        config=config.to_json(),
+        command=origin.command,
+        notebook=str(notebook) if notebook else None,
+        cell=Cell(origin.cell_id, origin.rerun, origin.replace) if origin.cell else None,
+        environment=dict(os.environ) if is_here else None,
+        interpreter=current_interpreter() if is_here else None,
+    )
+    try:
+        files = _Files(connection, task, config, notebook, with_mounts=verb == "launch")
+        for _ in range(_UPLOAD_ROUNDS):
+            body = to_json(files.added_to(submission))
+            admitted = from_json(Admitted, connection.send("POST", "/jobs", body))
+            if admitted.job:
+                return Job(connection, admitted.job, admitted.notices)
+            files.upload(admitted.missing_trees, progress)
+    except SkyError as error:
+        if error.key and (place := task.locate(error.key)):
+            error.message = f"{place}: {error.message}"
+        raise
+    raise SkyError("The broker keeps losing the uploaded files.", fix="Check its disk.")
+
+
+class _Files:
+    """The task's local sources, scanned."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        task: Task,
+        config: Config,
+        notebook: Path | None,
+        *,
+        with_mounts: bool,
+    ) -> None:
+        self._connection = connection
+        scan = functools.partial(
+            uploads.scan_source,
+            notebook=notebook,
+            scripts=f"{task.setup or ''}\n{task.run or ''}",
+            home=connection.home.path,
+            max_files=config.upload_max_files,
+            max_bytes=int(config.upload_max_gb * 2**30),
+        )
+        self._workdir = None
+        if isinstance(task.workdir, str):
+            path = _resolve(task.workdir, "workdir")
+            if not path.is_dir():
+                raise InvalidTask(
+                    f"workdir {task.workdir!r} is a file, not a folder.",
+                    fix="Name its folder, or copy the file with file_mounts.",
+                    key="workdir",
+                )
+            self._workdir = scan(path, what="workdir")
+        self._mounts = {
+            destination: scan(
+                _resolve(source, "file_mounts"), what=f"file_mounts entry {destination!r}"
+            )
+            for destination, source in task.file_mounts.items()
+            if with_mounts and "://" not in source
+        }
+
+    def added_to(self, submission: Submission) -> Submission:
+        return dataclasses.replace(
+            submission,
+            workdir=self._workdir and _describe(self._workdir),
+            mounts={name: _describe(source) for name, source in self._mounts.items()},
+        )
+
+    def upload(self, tree_ids: list[str], progress: Progress | None) -> None:
+        for what, source in [("workdir", self._workdir), *self._mounts.items()]:
+            if source and source.tree.id in tree_ids:
+                report = functools.partial(progress, what) if progress else None
+                uploads.upload(source, self._call, progress=report)
+
+    def _call(self, method: str, path: str, body: bytes) -> bytes:
+        return self._connection.request(method, path, content=body).content
+
+
+def _describe(source: uploads.Source) -> Upload:
+    return Upload(source.tree.id, source.fingerprint)
+
+
+def _resolve(written: str, key: str) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(written)))
+    if not os.path.exists(path):
+        raise InvalidTask(
+            f"{key} names {written!r}, but there is nothing at {path}.",
+            fix="A relative path starts from the folder where the command runs.",
+            key=key,
+        )
+    return path

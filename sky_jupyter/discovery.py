@@ -1,0 +1,161 @@
+"""Finding a home's one broker, and starting it when there is none.
+
+The broker holds a lock for as long as it lives, and writes its address beside the lock once it
+answers. Clients and forwarding Jupyter servers both come here.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import sys
+import time
+from dataclasses import dataclass, field
+
+from node_runtime.wire import from_json
+from sky_jupyter.errors import BrokerUnavailable, error_from_json
+from sky_jupyter.home import HOME_VARIABLE, Home
+
+URL_VARIABLE = "SKY_JUPYTER_URL"
+TOKEN_VARIABLE = "SKY_JUPYTER_TOKEN"
+
+# The broker touches its address file this often. Some network file systems have no locks, so
+# that is the only sign of a broker on another machine.
+HEARTBEAT_SECONDS = 30
+_START_SECONDS = 60
+
+# The broker outlives its starter and serves others, so it keeps only what a Python needs to run.
+_KEPT_VARIABLES = (
+    *("HOME", "USER", "LOGNAME", "PATH", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE"),
+    *("PYTHONPATH", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+)
+
+
+@dataclass(frozen=True)
+class BrokerAddress:
+    url: str
+    token: str = field(repr=False)
+    host: str = ""
+    pid: int = 0
+    version: str = ""
+
+
+def remote_broker() -> BrokerAddress | None:
+    """Return the broker that the environment names, if it names one."""
+    if url := os.environ.get(URL_VARIABLE):
+        return BrokerAddress(url.rstrip("/"), os.environ.get(TOKEN_VARIABLE, "").strip())
+    return None
+
+
+def find_broker(home: Home) -> BrokerAddress | None:
+    """Return the address of the home's broker if it runs. Raises if it runs on another machine."""
+    _refuse_windows()
+    address, age_seconds = read_address(home)
+    if address is None:
+        return None
+    locked = is_locked(home)
+    # A laptop's name can change under a running broker, hence the second test.
+    if address.host == socket.gethostname() or (locked and _listens_here(address)):
+        return address if locked and _is_alive(address.pid) else None
+    if locked or age_seconds < 3 * HEARTBEAT_SECONDS:
+        raise other_machine_error(home, address)
+    return None
+
+
+def ensure_broker(home: Home) -> BrokerAddress:
+    """Return the address of the home's broker, waiting for one to start if need be."""
+    deadline = time.monotonic() + _START_SECONDS
+    while (address := find_broker(home)) is None:
+        if time.monotonic() > deadline:
+            raise _start_failure(home, f"it was not ready after {_START_SECONDS} s")
+        if is_locked(home):
+            time.sleep(0.05)
+        else:
+            _spawn(home)
+    return address
+
+
+def read_address(home: Home) -> tuple[BrokerAddress | None, float]:
+    """Return the last broker's address, alive or not, and the age of its heartbeat."""
+    try:
+        with home.address_file.open("rb") as file:
+            age_seconds = time.time() - os.fstat(file.fileno()).st_mtime
+            return from_json(BrokerAddress, json.load(file)), age_seconds
+    except (OSError, ValueError, TypeError):
+        return None, 0
+
+
+def is_locked(home: Home) -> bool:
+    import fcntl
+
+    try:
+        with home.lock_file.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def other_machine_error(home: Home, address: BrokerAddress) -> BrokerUnavailable:
+    return BrokerUnavailable(
+        f"{home.path} is in use by a broker on the machine {address.host!r} "
+        f"(version {address.version}), and a home has only one.",
+        fix=f"Run `jupyter sky api stop` there, or set {HOME_VARIABLE} to another folder here. "
+        f"If that machine is gone, try again in {3 * HEARTBEAT_SECONDS} s.",
+    )
+
+
+def _spawn(home: Home) -> None:
+    """Start a broker. It closes its output once it answers, or writes its failure there."""
+    import subprocess
+
+    environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+    if python_path := environment.get("PYTHONPATH"):
+        folders = python_path.split(os.pathsep)
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "sky_jupyter.server"],
+            env={**environment, HOME_VARIABLE: str(home.path)},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            start_new_session=True,
+            timeout=_START_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return
+    if done.stdout.startswith(b"{"):
+        raise error_from_json(json.loads(done.stdout))
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").strip().splitlines()
+        raise _start_failure(home, lines[-1] if lines else f"it exited with {done.returncode}")
+
+
+def _start_failure(home: Home, cause: str) -> BrokerUnavailable:
+    return BrokerUnavailable(
+        f"The broker did not start: {cause}.", fix=f"Its log is {home.broker_log}."
+    )
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+def _listens_here(address: BrokerAddress) -> bool:
+    port = int(address.url.rpartition(":")[2])
+    with socket.socket() as probe:
+        return _is_alive(address.pid) and probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _refuse_windows() -> None:
+    if os.name == "nt":
+        raise BrokerUnavailable(
+            "The broker does not run on Windows.",
+            fix=f"Use WSL2, or set {URL_VARIABLE} and {TOKEN_VARIABLE} to a broker elsewhere.",
+        )

@@ -1,0 +1,78 @@
+"""Where things are kept: `~/.sky-jupyter`, or `SKY_JUPYTER_HOME`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+HOME_VARIABLE = "SKY_JUPYTER_HOME"
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_environment(cls) -> Home:
+        named = os.environ.get(HOME_VARIABLE) or "~/.sky-jupyter"
+        return cls(Path(os.path.abspath(os.path.expanduser(named))))
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.broker.mkdir(mode=0o700, exist_ok=True)
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def broker(self) -> Path:
+        """The broker's private folder."""
+        return self.path / "broker"
+
+    @property
+    def address_file(self) -> Path:
+        return self.broker / "address.json"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.broker / "lock"
+
+    @property
+    def broker_log(self) -> Path:
+        return self.broker / "broker.log"
+
+    @property
+    def database(self) -> Path:
+        return self.broker / "state.db"
+
+    @property
+    def job_logs(self) -> Path:
+        return self.path / "logs"
+
+    def provider_folder(self, name: str) -> Path:
+        return self.path / "providers" / name
+
+
+def write_private_file(path: Path, data: bytes) -> None:
+    """Replace `path` with a file that only its owner can read, whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def user_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # Containers often run as a uid that has no name.
+        return f"uid-{os.getuid()}"

@@ -1,0 +1,131 @@
+"""The SDK's functions. `sky_jupyter.aio` has an awaitable twin of each."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from sky_jupyter.client import Job, Operation, default_client
+from sky_jupyter.records import BrokerInfo, ClusterInfo, JobInfo, ProviderInfo, SecretInfo
+
+if TYPE_CHECKING:
+    from sky_jupyter.spec import Task
+
+
+def launch(task: Task, cluster_name: str | None = None, *, no_setup: bool = False) -> Job:
+    """Run a task on a cluster, which is made or started if need be.
+
+    Returns once the files are uploaded and the job is recorded. With no name, the cluster is
+    named after the notebook, or else the working folder.
+    """
+    return default_client().launch(task, cluster_name, no_setup=no_setup)
+
+
+def exec(task: Task, cluster_name: str | None = None) -> Job:
+    """Sync the workdir and queue `run` on a cluster that is up. Returns as `launch` does."""
+    return default_client().exec(task, cluster_name)
+
+
+def status(
+    cluster_names: str | Iterable[str] | None = None, *, refresh: bool = False
+) -> list[ClusterInfo]:
+    """List clusters, by name or glob. With `refresh`, ask their providers first."""
+    return default_client().status(cluster_names, refresh=refresh)
+
+
+def queue(
+    cluster_names: str | Iterable[str] | None = None, *, skip_finished: bool = False
+) -> list[JobInfo]:
+    """List the jobs of these clusters, or of all, newest first."""
+    return default_client().queue(cluster_names, skip_finished=skip_finished)
+
+
+def job(cluster_name: str, job_id: int | None = None) -> Job:
+    """Return a cluster's job, by default its latest. Works after the cluster is deleted."""
+    return default_client().job(cluster_name, job_id)
+
+
+def logs(cluster_name: str, job_id: int | None = None, *, tail: int | None = None) -> str:
+    """Return a job's log so far, or its last `tail` lines."""
+    return job(cluster_name, job_id).logs(tail)
+
+
+def cancel(
+    cluster_name: str, job_ids: int | Iterable[int] | None = None, *, all: bool = False
+) -> Operation[JobInfo]:
+    """Cancel jobs, by default the latest that runs. Returns at once."""
+    return default_client().cancel(cluster_name, job_ids, all=all)
+
+
+def stop(cluster_names: str | Iterable[str]) -> Operation[ClusterInfo]:
+    """Cancel the clusters' jobs and stop them, keeping their disks. Returns at once."""
+    return default_client().stop(cluster_names)
+
+
+def start(cluster_names: str | Iterable[str]) -> Operation[ClusterInfo]:
+    """Start stopped clusters. Returns at once."""
+    return default_client().start(cluster_names)
+
+
+def down(cluster_names: str | Iterable[str], *, purge: bool = False) -> Operation[ClusterInfo]:
+    """Delete clusters and their disks. Logs are kept. Returns at once.
+
+    With `purge`, a cluster is forgotten even if its provider cannot confirm that it is gone.
+    """
+    return default_client().down(cluster_names, purge=purge)
+
+
+def check(providers: str | Iterable[str] = ()) -> list[ProviderInfo]:
+    """Test and enable the named providers. With none, only report on them all."""
+    return default_client().check(providers)
+
+
+def set_secret(name: str, value: str) -> SecretInfo:
+    """Store the value for a secret that tasks leave blank. It cannot be read back."""
+    return default_client().set_secret(name, value)
+
+
+def list_secrets() -> list[SecretInfo]:
+    """List the stored secrets, without their values."""
+    return default_client().list_secrets()
+
+
+def delete_secret(name: str) -> None:
+    """Remove a stored secret. Raises `NotFound` if there is none."""
+    default_client().delete_secret(name)
+
+
+def api_start() -> BrokerInfo:
+    """Start the broker unless it runs. Any other call does that too."""
+    return default_client().api_start()
+
+
+def api_stop() -> bool:
+    """Stop this machine's broker, and return whether it ran. Clusters and jobs go on."""
+    return default_client().api_stop()
+
+
+def api_info() -> BrokerInfo | None:
+    """Describe the broker, or return None if it does not run."""
+    return default_client().api_info()
+
+
+def api_logs(tail: int | None = None) -> str:
+    """Return the log of this machine's broker, or its last `tail` lines."""
+    return default_client().api_logs(tail)
+
+
+def _show_live(shown: Job) -> None:
+    from sky_jupyter.notebook.display import show_live
+
+    show_live(shown)
+
+
+def _render_jobs_live() -> None:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if getattr(shell, "kernel", None):
+        shell.display_formatter.ipython_display_formatter.for_type(Job, _show_live)  # type: ignore[union-attr]
+
+
+_render_jobs_live()

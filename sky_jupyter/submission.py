@@ -1,0 +1,56 @@
+"""What a client sends to run a task, and what it gets back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from node_runtime.wire import Interpreter
+from sky_jupyter.records import JobInfo, Notice
+
+
+@dataclass(frozen=True)
+class Upload:
+    tree_id: str
+    # Like the id, but blind to what is no change, such as the notebook being saved.
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Marks a submission from a notebook cell, which may attach to a job instead of running."""
+
+    id: str | None = None
+    rerun: bool = False
+    replace: bool = False
+
+
+@dataclass(frozen=True)
+class Submission:
+    # Random. Sending a token again returns the first job.
+    token: str
+    # "launch" or "exec".
+    verb: str
+    cluster: str
+    # In task-YAML keys, with the values of secrets.
+    task: dict[str, Any] = field(repr=False)
+    workdir: Upload | None = None
+    # By destination.
+    mounts: dict[str, Upload] = field(default_factory=dict)
+    no_setup: bool = False
+    config: dict[str, Any] = field(default_factory=dict)
+    command: str | None = None
+    notebook: str | None = None
+    cell: Cell | None = None
+    # Sent only to a broker on the client's own machine.
+    environment: dict[str, str] | None = field(default=None, repr=False)
+    interpreter: Interpreter | None = None
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """The job; or none, and the trees to upload before the submission is sent again."""
+
+    job: JobInfo | None = None
+    missing_trees: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
