@@ -1,0 +1,119 @@
+"""Make a node's own virtual environment, with the kernel's packages behind it."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from node_runtime import __version__
+from node_runtime.environment import scripts
+from node_runtime.environment.errors import EnvironmentUnavailable, explained
+from node_runtime.environment.layout import Layout, read_file, replace_file
+from node_runtime.wire import AgentConfig, Interpreter, to_json
+
+_VENV_TIMEOUT_SECONDS = 60
+# Python reads these files in order of name, and the node's own editable installs must win.
+_PATH_FILE = "zzzz-sky-jupyter.pth"
+
+
+def prepare_node(config: AgentConfig) -> None:
+    """Make or update the environment. Blocks, and raises `EnvironmentUnavailable`.
+
+    It costs a few `stat` calls when nothing has changed, and picks up the commands that the
+    kernel's environment has gained, so it can be called before every job. What tasks installed
+    is never removed.
+    """
+    layout = Layout(config.home)
+    interpreter = config.interpreter or _own_interpreter()
+    with explained(f"make the node's Python environment in {layout.venv}"):
+        stamp = _stamp(interpreter)
+        if read_file(layout.stamp) == stamp and layout.python.exists():
+            return
+        with layout.locked():
+            if prepared_interpreter(layout) != to_json(interpreter) or not layout.python.exists():
+                layout.stamp.unlink(missing_ok=True)
+                _make_venv(layout, interpreter)
+            _link_packages(layout, interpreter)
+            scripts.write_pip_commands(layout, _minor_version(interpreter))
+            scripts.wrap_kernel_scripts(layout, interpreter)
+            replace_file(layout.stamp, stamp)
+
+
+def prepared_interpreter(layout: Layout) -> dict[str, object] | None:
+    """Return the fields of the `Interpreter` that a finished environment was made from."""
+    try:
+        return dict(json.loads(read_file(layout.stamp) or "")["interpreter"])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _own_interpreter() -> Interpreter:
+    return Interpreter(sys.executable, "{}.{}.{}".format(*sys.version_info))
+
+
+def _minor_version(interpreter: Interpreter) -> str:
+    return ".".join(interpreter.version.split(".")[:2])
+
+
+def _stamp(interpreter: Interpreter) -> str:
+    changed_at = [folder.stat().st_mtime_ns for folder in scripts.script_folders(interpreter)]
+    return json.dumps(
+        {"runtime": __version__, "interpreter": to_json(interpreter), "scripts": changed_at}
+    )
+
+
+def _make_venv(layout: Layout, interpreter: Interpreter) -> None:
+    if not os.access(interpreter.executable, os.X_OK):
+        raise EnvironmentUnavailable(
+            f"The Python that this cluster was launched from, {interpreter.executable}, is gone. "
+            "Put it back, or launch a new cluster."
+        )
+    # `venv` keeps the links that it finds, whichever Python they lead to.
+    for link in layout.python.parent.glob("python*"):
+        if link.is_symlink():
+            link.unlink()
+    if os.path.realpath(interpreter.executable) == os.path.realpath(sys.executable):
+        _make_venv_here(layout.venv)
+    else:
+        _make_venv_with(interpreter.executable, layout.venv)
+
+
+def _make_venv_here(folder: Path) -> None:
+    import venv
+
+    try:
+        venv.create(folder, symlinks=True, with_pip=False)
+    except ValueError as error:
+        raise EnvironmentUnavailable(str(error)) from error
+
+
+def _make_venv_with(python: str, folder: Path) -> None:
+    try:
+        made = subprocess.run(
+            [python, "-I", "-m", "venv", "--without-pip", str(folder)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_VENV_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise EnvironmentUnavailable(
+            f"{python} made no virtual environment in {_VENV_TIMEOUT_SECONDS} seconds."
+        ) from None
+    if made.returncode:
+        said = os.fsdecode(made.stderr or made.stdout).strip()[-500:]
+        raise EnvironmentUnavailable(f"{python} could not make a virtual environment: {said}")
+
+
+def _link_packages(layout: Layout, interpreter: Interpreter) -> None:
+    """Put the kernel's folders on the path, then a pip for when neither side has one."""
+    spare_pip = Path(__file__).with_name("spare_pip.py").read_text()
+    replace_file(layout.spare_pip / "pip.py", spare_pip)
+    folders = [*interpreter.site_packages, layout.spare_pip / "unpacked", layout.spare_pip]
+    # `addsitedir` also reads the folder's own .pth files, which is how editable installs work.
+    lines = [f"import site; site.addsitedir({str(folder)!a})\n" for folder in folders]
+    # A free-threaded build adds a letter to the version, and PyPy has its own name.
+    for packages in layout.venv.glob("lib/*/site-packages"):
+        replace_file(packages / _PATH_FILE, "".join(lines))
