@@ -1,0 +1,128 @@
+"""What is said about a job around its log, as HTML and as text."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from importlib import resources
+
+from sky_jupyter.errors import MAGIC_PREFIX, Run
+from sky_jupyter.records import JobInfo
+
+from .markup import lines_to_html
+from .scrollback import Scrollback
+
+# The last two keep MathJax 2 and 3 away from dollar signs.
+CARD_CLASSES = ("sky-job", "tex2jax_ignore", "mathjax_ignore")
+# Inline, because a notebook that is not trusted loses its style sheets.
+_SCROLLING = "max-height:360px;overflow:auto;display:flex;flex-direction:column-reverse"
+
+
+@functools.cache
+def style_sheet() -> str:
+    css = resources.files(__package__).joinpath("card.css").read_text(encoding="utf-8")
+    return f"<style>{' '.join(css.split())}</style>"
+
+
+def job_command(verb: str, info: JobInfo) -> str:
+    return Run(verb, info.cluster, str(info.id)).spell(MAGIC_PREFIX)
+
+
+def ways_back(info: JobInfo) -> str:
+    return f"Watch it: {job_command('logs', info)}\nCancel it: {job_command('cancel', info)}"
+
+
+def format_duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(0, int(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes:02}m {seconds:02}s"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+@dataclass
+class Card:
+    info: JobInfo
+    notices: Sequence[str] = ()
+    # Why the broker cannot be heard, while that lasts.
+    reconnecting: str | None = None
+    footer: str = ""
+
+    @property
+    def title(self) -> str:
+        name = f" ({self.info.name})" if self.info.name else ""
+        return f"Job {self.info.id}{name} on {self.info.cluster}"
+
+    @property
+    def phase(self) -> str:
+        reason = f" ({self.info.reason})" if self.info.reason else ""
+        return f"{self.title}: {self.info.status}{reason}"
+
+    @property
+    def elapsed(self) -> str:
+        """How long the job has waited, until it starts. From then on, how long it has run."""
+        start = self.info.started_at or self.info.submitted_at
+        seconds = (self.info.ended_at or time.time()) - start
+        if self.info.ended_at and 0 <= seconds < 10:
+            return f"{seconds:.1f}s"
+        return format_duration(seconds)
+
+    def title_html(self) -> str:
+        status = self.info.status
+        name = f" ({escape(self.info.name)})" if self.info.name else ""
+        return (
+            f'<b class="sky-status sky-{status.lower()}">{status}</b> '
+            f"<span>Job {self.info.id}{name} on <b>{escape(self.info.cluster)}</b></span> "
+        )
+
+    def remarks_html(self) -> str:
+        remarks = [_remark("sky-notice", notice) for notice in self.notices]
+        remarks += [_remark("sky-note", note) for note in self.info.notes]
+        remarks.append(_remark("sky-reason", self.info.reason))
+        if self.reconnecting is not None:
+            remarks.append(_remark("sky-warning", f"Reconnecting: {self.reconnecting}"))
+        body = "".join(remarks)
+        return f'<div class="sky-remarks">{body}</div>' if body else ""
+
+    def footer_html(self) -> str:
+        return _remark("sky-footer", self.footer)
+
+    def gap_html(self, count: int) -> str:
+        return _remark("sky-gap", self._gap(count))
+
+    def bundle(self, log: Scrollback) -> dict[str, str]:
+        """The whole card as an output that needs no kernel and no script."""
+        return {"text/plain": self._text(log), "text/html": self._html(log)}
+
+    def _gap(self, count: int) -> str:
+        lines = "1 line" if count == 1 else f"{count:,} lines"
+        command = Run("logs", self.info.cluster, str(self.info.id)).spell("!jupyter sky")
+        return f"… {lines} left out. For the whole log, run: {command} > job.log"
+
+    def _text(self, log: Scrollback) -> str:
+        parts = [*self.notices, f"{self.phase}, {self.elapsed}", *self.info.notes]
+        parts += [line.text for line in log.head]
+        parts += [self._gap(log.omitted)] if log.omitted else []
+        parts += [line.text for line in log.tail]
+        parts += [self.footer] if self.footer else []
+        return "\n".join(parts)
+
+    def _html(self, log: Scrollback) -> str:
+        gap = self.gap_html(log.omitted) if log.omitted else ""
+        lines = lines_to_html(log.head) + gap + lines_to_html(log.tail)
+        return (
+            f'<div class="{" ".join(CARD_CLASSES)}">{style_sheet()}<div class="sky-bar">'
+            f'<span class="sky-title">{self.title_html()}</span>'
+            f'<span class="sky-elapsed">{self.elapsed}</span></div>{self.remarks_html()}'
+            f'<div class="sky-log" style="{_SCROLLING}"><div class="sky-lines">{lines}</div></div>'
+            f"{self.footer_html()}</div>"
+        )
+
+
+def _remark(kind: str, text: str | None) -> str:
+    if not text:
+        return ""
+    return f'<div class="{kind}">' + escape(text).replace("\n", "<br>\n") + "</div>"

@@ -1,0 +1,137 @@
+"""Follow a job into a cell's output."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from typing import Protocol
+
+from sky_jupyter.client import Job, Reconnecting
+from sky_jupyter.errors import MAGIC_PREFIX, SkyError
+from sky_jupyter.records import JobInfo
+
+from .card import Card, job_command, ways_back
+from .front_end import in_notebook
+from .text_view import TextView
+
+_REPLAY_WAIT_SECONDS = 2
+
+
+class View(Protocol):
+    def open(self) -> None: ...
+    def write(self, data: bytes) -> None: ...
+    def refresh(self) -> None: ...
+    def close(self, footer: str) -> None: ...
+
+
+def watch_job(
+    job: Job,
+    *,
+    detach: bool = False,
+    tail: int | None = None,
+    follow: bool = True,
+    raise_on_failure: bool = True,
+) -> None:
+    """Show a job and its log until it ends, or with `follow=False` as far as it has got.
+
+    Raises `JobFailed` or `JobCancelled`, which stops Run All. An interrupt stops the watching and
+    is raised again; the job goes on. With `detach` this returns at once and raises neither.
+    """
+    card = Card(job.info, [notice.describe(MAGIC_PREFIX) for notice in job.notices])
+    watch = _Watch(job, card, _new_view(job, card, detach), tail, follow)
+    if detach:
+        watch.run_detached()
+        return
+    try:
+        watch.run()
+    except KeyboardInterrupt:
+        pass
+    else:
+        if raise_on_failure and card.info.status.is_final:
+            job.raise_for_status()
+        return
+    # Out here it has no chain of causes, which IPython would print in place of the message.
+    raise _interruption(card)
+
+
+def show_live(job: Job) -> None:
+    """Show a job that is a cell's value. It does not wait for the job, nor raise for it."""
+    watch_job(job, detach=True)
+
+
+def _new_view(job: Job, card: Card, detach: bool) -> View:
+    if not in_notebook():
+        return TextView(card)
+    from .widget_view import WidgetView
+
+    return WidgetView(card, job.cancel if detach and not card.info.status.is_final else None)
+
+
+class _Watch:
+    def __init__(self, job: Job, card: Card, view: View, tail: int | None, follow: bool) -> None:
+        self._job, self._card, self._view = job, card, view
+        self._tail, self._follow = tail, follow
+
+    def run(self) -> None:
+        try:
+            self._view.open()
+            self._stream()
+        except BaseException:
+            self._view.close("Stopped watching here.")
+            raise
+        self._finish()
+
+    def run_detached(self) -> None:
+        self._view.open()
+        if isinstance(self._view, TextView):
+            # Output from a thread would run over the prompt.
+            self._view.close(self._how_to_go_on())
+            return
+        # Not in a copy of this context: nbclient takes updates only from the cell that runs now.
+        thread = threading.Thread(target=self._run_quietly, name="sky-job-display", daemon=True)
+        thread.start()
+        if self._card.info.status.is_final:
+            # So that a notebook that ends with this cell saves the result.
+            thread.join(_REPLAY_WAIT_SECONDS)
+
+    def _run_quietly(self) -> None:
+        try:
+            self._stream()
+        except Exception as error:
+            cause = error.describe(MAGIC_PREFIX) if isinstance(error, SkyError) else repr(error)
+            self._view.close(f"Stopped watching. {cause}\n{self._how_to_go_on()}")
+        else:
+            self._finish()
+
+    def _stream(self) -> None:
+        for item in self._job.follow(tail=self._tail, wait=self._follow):
+            self._card.reconnecting = item.reason if isinstance(item, Reconnecting) else None
+            if isinstance(item, JobInfo):
+                self._card.info = item
+            elif isinstance(item, bytes):
+                self._view.write(item)
+            self._view.refresh()
+
+    def _finish(self) -> None:
+        if not self._card.info.status.is_final:
+            self._view.close(f"This is the log so far.\n{self._how_to_go_on()}")
+            return
+        self._view.close("")
+        # If the broker misses this, the cell only replays the job once more.
+        with contextlib.suppress(SkyError):
+            self._job.mark_seen()
+
+    def _how_to_go_on(self) -> str:
+        info = self._card.info
+        return f"Its log: {job_command('logs', info)}" if info.status.is_final else ways_back(info)
+
+
+def _interruption(card: Card) -> KeyboardInterrupt:
+    if card.info.status.is_final:
+        message = f"{card.title} has ended.\nIts log: {job_command('logs', card.info)}"
+    else:
+        message = f"{card.title} goes on. Only the watching stopped.\n{ways_back(card.info)}"
+    interrupt = KeyboardInterrupt(message)
+    # IPython shows these lines in place of a traceback.
+    vars(interrupt)["_render_traceback_"] = lambda: message.split("\n")
+    return interrupt
