@@ -46,6 +46,14 @@ class Accelerator:
             return None
         return "gcp" if re.fullmatch(r"tpu-v\w+-[0-9]+", name) else "kubernetes"
 
+    def default_tpu_runtime(self, *, tpu_vm: bool) -> str:
+        if not tpu_vm:
+            return "2.12.0"
+        name = (self.name or "").lower()
+        if name.startswith("tpu-v5"):
+            return "v2-alpha-tpuv5"
+        return "v2-alpha-tpuv6e" if name.startswith("tpu-v6e") else "tpu-vm-base"
+
     def __str__(self) -> str:
         kind = self.memory.spell("GB") if self.memory else self.name
         return f"{self.maker + ':' if self.maker else ''}{kind}:{tidy(self.count)}"

@@ -53,7 +53,7 @@ def read_candidates(value: Any, at: Place, overrides: Mapping[str, Any]) -> Cand
     alternatives = written.pop(kind) if kind else [{}]
     shared = to_attributes(written, at)
     ordered = kind == "ordered"
-    resources = []
+    resources: list[Resources] = []
     for index, alternative in enumerate(alternatives):
         attributes = {**shared, **alternative, **overrides}
         if shared.get("labels"):

@@ -80,7 +80,7 @@ def combine(
     hidden = Secrets({name: merged[name] for name in (*secrets, *new_secrets)})
     visible = {name: value for name, value in merged.items() if name not in hidden}
     if missing := [name for name, value in visible.items() if value is None]:
-        others = f", nor do {', '.join(missing[1:])}" if missing[1:] else ""
+        others = f" (also missing: {', '.join(missing[1:])})" if missing[1:] else ""
         flags = " ".join(f"--env {name}=VALUE" for name in missing)
         fix = f"Pass {flags}. For a token or a password, use --secret in place of --env."
         raise (at / "envs" / missing[0]).error(f"has no value{others}.", fix)

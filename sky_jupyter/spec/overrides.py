@@ -8,7 +8,7 @@ from typing import Any
 
 from .environment import Secrets, read_envs, read_secrets
 from .infra import LOCATION_KEYS
-from .places import KeyPath, Origin, Place
+from .places import Origin, Place
 from .plain import to_plain
 from .resources import OLDER_SPELLINGS, RESOURCE_READERS, to_attributes
 from .text_files import StrPath
@@ -48,9 +48,7 @@ class Overrides:
 
 
 def flag_of(attribute: str) -> str:
-    return {"envs": "--env", "secrets": "--secret"}.get(attribute, f"--{attribute}").replace(
-        "_", "-"
-    )
+    return "--" + {"envs": "env", "secrets": "secret"}.get(attribute, attribute).replace("_", "-")
 
 
 def _flag_place(attribute: str) -> Place:
@@ -96,9 +94,8 @@ def apply_task_flags(given: Mapping[str, Any], document: dict[str, Any], origin:
     """Write the flags for top-level keys into a document that is not read yet."""
 
     def note(attribute: str, *path: str) -> Any:
-        key_path: KeyPath = path
-        origin.flags[key_path] = flag_of(attribute)
-        origin.spellings.pop(key_path, None)
+        origin.flags[path] = flag_of(attribute)
+        origin.spellings.pop(path, None)
         return to_plain(given[attribute], _flag_place(attribute))
 
     for key in ("name", "num_nodes", "workdir"):

@@ -69,7 +69,8 @@ class Place:
         for length in range(len(self.path), -1, -1):
             path = self.path[:length]
             if path in self.origin.flags:
-                return f"{dotted((self.origin.flags[path], *self.path[length:]))} {problem}"
+                keys = (_printable(key) for key in self.path[length:] if isinstance(key, str))
+                return " ".join((self.origin.flags[path], *keys, problem))
             # A key with no line of its own was set from Python, not by the document.
             if path in self.origin.lines and (path or not self.path):
                 return f"{self.origin.source}, line {self.origin.lines[path]}: {subject} {problem}"

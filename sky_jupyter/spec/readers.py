@@ -129,6 +129,8 @@ def choice(*spellings: str) -> Reader:
 def mapping(value: Any, at: Place) -> dict[str, Any]:
     if isinstance(value, dict):
         return value
+    if isinstance(value, str) and "\xa0" in value:
+        raise at.error("holds a no-break space where YAML needs a plain one.", "Retype it.")
     # The text is not shown: a mistyped `NAME=value` line may hold a secret.
     kind = "text" if isinstance(value, str) else "a list" if isinstance(value, list) else "a value"
     raise at.error(

@@ -167,8 +167,15 @@ class Resources:
 
     def _assign(self, attributes: Mapping[str, Any]) -> None:
         vars(self).update(attributes)
-        if self.cloud is None and self.accelerators:
-            vars(self)["cloud"] = self.accelerators.implied_cloud
+        if self.accelerators and self.accelerators.implied_cloud:
+            self._fill_in_for_tpu(self.accelerators)
+
+    def _fill_in_for_tpu(self, tpu: Accelerator) -> None:
+        vars(self)["cloud"] = self.cloud or tpu.implied_cloud
+        if self.cloud == "gcp":
+            arguments = self.accelerator_args or {}
+            runtime = tpu.default_tpu_runtime(tpu_vm=arguments.get("tpu_vm", True))
+            vars(self)["accelerator_args"] = FrozenMap({"runtime_version": runtime, **arguments})
 
     def _attributes(self) -> dict[str, Any]:
         return without_none(**{name: getattr(self, name) for name in self.__dataclass_fields__})

@@ -225,7 +225,7 @@ class Task:
     @property
     def config(self) -> dict[str, Any]:
         """The task's overrides of config.yaml. Its hooks are in `hooks`."""
-        return copy.deepcopy(self._fields.get("config", {}))
+        return dict(copy.deepcopy(self._fields.get("config", {})))
 
     @property
     def resources(self) -> tuple[Resources, ...]:

@@ -21,8 +21,8 @@ def read_name(value: Any, at: Place) -> str:
     name = readers.text(value, at)
     if not re.fullmatch(r"[A-Za-z0-9]+([._-]{1,2}[A-Za-z0-9]+)*", name):
         valid = "-".join(re.findall(r"[A-Za-z0-9]+", name[:60]))
-        fix = f"Did you mean {valid!r}?" if valid else None
-        raise readers.must_be("letters and digits, joined by '.', '_' or '-'", name, at, fix)
+        fix = f"Did you mean {valid!r}?" if valid and name.isascii() else None
+        raise readers.must_be("ASCII letters and digits, joined by '.', '_' or '-'", name, at, fix)
     return name
 
 

@@ -29,6 +29,11 @@ _COLLECTION_TAGS = {f"{_TAG}{kind}" for kind in ("seq", "map", "set")}
 _LONGEST_NUMBER = 100
 _UNPRINTABLE = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]"
 _QUOTE_IT = "Put the value in quotes, or write it as a block after '|'."
+_COMMON_SLIPS = (
+    (r" *\t", "the line is indented with a tab, which YAML forbids.", "Indent with spaces."),
+    (r"```", "this is a Markdown code fence, not YAML.", "Remove the lines of backticks."),
+    (r" *([\w.-]+:|-)?\xa0", "a no-break space stands where YAML needs a space.", "Retype it."),
+)
 
 
 def read_documents(
@@ -68,23 +73,31 @@ class _Reader:
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                where = self._where(event.start_mark.line)
-                raise LimitExceeded(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels.")
+                raise self._too_deep(_line_index(event.start_mark))
             # A value takes at most three events: its key, its start and its end.
             if count > 3 * MAX_VALUES:
-                where = self._where(event.start_mark.line)
+                where = self._where(_line_index(event.start_mark))
                 raise LimitExceeded(f"{where}: beyond the limit of {MAX_VALUES:,} values.")
+
+    def _too_deep(self, line_index: int) -> LimitExceeded:
+        where = self._where(line_index)
+        return LimitExceeded(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels.")
 
     def _where(self, line_index: int) -> str:
         return f"{self._source}, line {line_index + self._first_line}"
 
     def _syntax_error(self, cause: yaml.MarkedYAMLError) -> SkyError:
-        index = cause.problem_mark.line if cause.problem_mark else 0
+        index = _line_index(cause.problem_mark)
         lines = self._text.splitlines() or [""]
         index = min(index, len(lines) - 1)
-        if re.match(r" *\t", lines[index]):
-            problem = "the line is indented with a tab, which YAML forbids."
-            return self._error(f"{self._where(index)}: {problem}", fix="Indent with spaces.")
+        # Some builds of libyaml meet a depth limit of their own as they read ahead.
+        if "nesting depth" in (cause.problem or ""):
+            return self._too_deep(index)
+        # The parser often stumbles one line after the cause.
+        for near in (index, max(index - 1, 0)):
+            for pattern, problem, fix in _COMMON_SLIPS:
+                if re.match(pattern, lines[near]):
+                    return self._error(f"{self._where(near)}: {problem}", fix=fix)
         problem, context = _unquoted(cause.problem), _unquoted(cause.context)
         if cause.context_mark and cause.context_mark.line != index:
             context += f" that starts on line {cause.context_mark.line + self._first_line}"
@@ -144,7 +157,8 @@ class _Reader:
             if key.tag == f"{_TAG}merge":
                 for base in item.value if isinstance(item, yaml.SequenceNode) else [item]:
                     self._budget.spend(at)
-                    merged = self._entries(base, at, merges + 1) | merged
+                    for name, entry in self._entries(base, at, merges + 1).items():
+                        merged.setdefault(name, entry)
             elif key.value in own:
                 raise self._duplicate(own[key.value][0], key, at)
             else:
@@ -157,6 +171,10 @@ class _Reader:
         self._note_line(second, at)
         line = first.start_mark.line + self._first_line
         return at.error(f"is written twice: it is also on line {line}.", "Keep one of the two.")
+
+
+def _line_index(mark: Any) -> int:
+    return int(mark.line) if mark else 0
 
 
 def _scalar(node: yaml.ScalarNode, at: Place) -> Any:
