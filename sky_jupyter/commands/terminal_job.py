@@ -1,0 +1,84 @@
+"""Follows a job in a terminal. The log's bytes pass to stdout untouched."""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+
+from sky_jupyter.client import Job, Reconnecting
+from sky_jupyter.commands.frontend import Frontend
+from sky_jupyter.records import JobInfo
+
+
+class JobWatcher:
+    def __init__(self, front: Frontend, job: Job) -> None:
+        self._front = front
+        self._job = job
+        self._notes_shown = 0
+        self._last_said = ""
+        self._in_mid_line = False
+
+    def announce(self) -> None:
+        self._introduce()
+        self._say(f"Follow it: {self._spell('logs')}")
+
+    def stream(self, *, tail: int | None, follow: bool) -> None:
+        """Copy the log. Raises if the job has failed or was cancelled."""
+        try:
+            self._introduce()
+            for event in self._job.follow(tail=tail, wait=follow):
+                if isinstance(event, bytes):
+                    self._write(event)
+                elif isinstance(event, JobInfo):
+                    self._report(event)
+                elif isinstance(event, Reconnecting):
+                    self._say(f"Reconnecting: {event.reason}")
+        except KeyboardInterrupt:
+            self._say(
+                "Stopped watching. The job goes on.\n"
+                f"Follow it: {self._spell('logs')}\nCancel it: {self._spell('cancel')}"
+            )
+            raise
+        self._end_line()
+        if self._job.info.status.is_final:
+            self._job.mark_seen()
+            self._job.raise_for_status()
+
+    def _introduce(self) -> None:
+        for notice in self._job.notices:
+            self._say(notice.describe(self._front.prefix))
+        self._report(self._job.info)
+
+    def _report(self, info: JobInfo) -> None:
+        for note in info.notes[self._notes_shown :]:
+            self._end_line()
+            self._front.say(note)
+        self._notes_shown = max(self._notes_shown, len(info.notes))
+        # A failure's reason comes with its error.
+        reason = f" ({info.reason})" if info.reason and not info.status.is_final else ""
+        self._say(f"Job {info.id} on {info.cluster}: {info.status}{reason}")
+
+    def _say(self, message: str) -> None:
+        if message != self._last_said:
+            self._last_said = message
+            self._end_line()
+            self._front.say(message)
+
+    def _end_line(self) -> None:
+        # On stderr, so that a redirected log stays exact.
+        if self._in_mid_line and sys.stdout.isatty():
+            self._front.say("")
+        self._in_mid_line = False
+
+    def _write(self, data: bytes) -> None:
+        stdout, left = sys.stdout.fileno(), memoryview(data)
+        self._in_mid_line = not data.endswith(b"\n")
+        while left:
+            try:
+                left = left[os.write(stdout, left) :]
+            except BlockingIOError:  # Some parents hand down a non-blocking pipe.
+                select.select([], [stdout], [])
+
+    def _spell(self, verb: str) -> str:
+        return self._front.spell(verb, self._job.info.cluster, str(self._job.info.id))

@@ -1,0 +1,1 @@
+"""The commands: each one's declaration, beside the function that does its work."""

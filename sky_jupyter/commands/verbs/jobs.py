@@ -1,0 +1,142 @@
+"""`queue`, `logs` and `cancel`: the jobs of a cluster."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from sky_jupyter.commands.arguments import Arguments
+from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank, whole_number
+from sky_jupyter.commands.frontend import Frontend
+from sky_jupyter.commands.text import ago, duration
+from sky_jupyter.commands.verbs.clusters import LISTED
+from sky_jupyter.commands.verbs.shared import ASYNC, YES, see_through
+from sky_jupyter.commands.views import Column, Table, Text
+from sky_jupyter.errors import JobCancelled, JobFailed, WaitTimeout
+
+if TYPE_CHECKING:
+    from sky_jupyter.client import Job
+    from sky_jupyter.records import JobInfo
+
+CLUSTER = Param(
+    "CLUSTER",
+    "By default, the default cluster.",
+    Kind.CLUSTER,
+    not_blank,
+    accepts=lambda text: not text.isdigit(),
+)
+SHOWN = Param("JOB_ID", "By default, the latest job.", convert=whole_number(1), repeats=True)
+CANCELLED = Param(
+    "JOB_ID", "By default, the latest running job.", convert=whole_number(1), repeats=True
+)
+SKIP_FINISHED = Flag("-s --skip-finished", "Leave out the jobs that have ended.")
+FOLLOW = Flag("--follow", "Keep showing the log until the job ends. This is the default.")
+NO_FOLLOW = Flag("--no-follow", "Show the log so far, and return.")
+TAIL = Flag(
+    "--tail",
+    "Start this many lines from the end. 0 shows every line.",
+    "LINES",
+    convert=whole_number(0),
+)
+STATUS_ONLY = Flag("--status", "Show the job's status in place of its log.")
+ALL = Flag("-a --all", "Every job that has not ended.")
+
+
+def _cluster(front: Frontend, args: Arguments) -> str:
+    return args.get(CLUSTER) or front.client.default_cluster_name()
+
+
+def _queue(front: Frontend, args: Arguments) -> list[JobInfo]:
+    return front.client.queue(args.all(LISTED) or None, skip_finished=args.has(SKIP_FINISHED))
+
+
+def _elapsed(job: JobInfo) -> str | None:
+    if job.started_at is None:
+        return None
+    return duration((job.ended_at or time.time()) - job.started_at)
+
+
+def _logs(front: Frontend, args: Arguments) -> str | None:
+    args.refuse_together(FOLLOW, NO_FOLLOW)
+    args.refuse_together(STATUS_ONLY, FOLLOW)
+    args.refuse_together(STATUS_ONLY, TAIL)
+    cluster = _cluster(front, args)
+    jobs = [front.client.job(cluster, job_id) for job_id in args.all(SHOWN) or [None]]
+    if args.has(STATUS_ONLY):
+        front.exit_code = next(filter(None, map(_exit_code, jobs)), 0)
+        return "\n".join(f"Job {job.id}: {job.info.status}" for job in jobs)
+    failures = []
+    for job in jobs:
+        try:
+            front.watch(job, tail=args.get(TAIL) or None, follow=not args.has(NO_FOLLOW))
+        except (JobFailed, JobCancelled) as failure:
+            failures.append(failure)
+    if failures:
+        raise failures[0]
+    return None
+
+
+def _exit_code(job: Job) -> int:
+    if not job.info.status.is_final:
+        return WaitTimeout.exit_code
+    codes = {"SUCCEEDED": 0, "CANCELLED": JobCancelled.exit_code}
+    return codes.get(job.info.status.value, JobFailed.exit_code)
+
+
+def _cancel(front: Frontend, args: Arguments) -> None:
+    args.refuse_together(ALL, CANCELLED)
+    cluster = _cluster(front, args)
+    operation = front.client.cancel(cluster, args.all(CANCELLED) or None, all=args.has(ALL))
+    if not operation.items:
+        return front.say(f"Cluster {cluster} has no job to cancel.")
+    return see_through(
+        front,
+        args,
+        operation,
+        name_of=lambda job: f"job {job.id}",
+        doing="Cancelling",
+        outcome=lambda job: f"Job {job.id} on {job.cluster}: {job.status}",
+    )
+
+
+QUEUE = Command(
+    "queue",
+    "List jobs.",
+    _queue,
+    params=(LISTED,),
+    flags=(SKIP_FINISHED,),
+    view=Table(
+        Column("Cluster"),
+        Column("ID"),
+        Column("Name"),
+        Column("Status"),
+        Column("Submitted", lambda job: ago(job.submitted_at)),
+        Column("Duration", _elapsed),
+        Column("Resources"),
+        Column("Exit code", lambda job: job.exit_code, verbose=True),
+        Column("Notebook", verbose=True, sparse=True),
+        Column("Reason", sparse=True),
+        empty="No jobs.",
+    ),
+    unsupported="-u --all-users --config",
+    example="-s train",
+)
+LOGS = Command(
+    "logs",
+    "Show a job's log, and follow it until the job ends.",
+    _logs,
+    params=(CLUSTER, SHOWN),
+    flags=(FOLLOW, NO_FOLLOW, TAIL, STATUS_ONLY),
+    view=Text(),
+    unsupported="-s --sync-down --provision --hook --config",
+    example="train 2 --tail 50",
+)
+CANCEL = Command(
+    "cancel",
+    "Cancel jobs, and wait until their processes are gone.",
+    _cancel,
+    params=(CLUSTER, CANCELLED),
+    flags=(ALL, YES, ASYNC),
+    unsupported="-u --all-users --config",
+    example="train 2 3",
+)

@@ -1,0 +1,159 @@
+"""`launch`, `exec` and `validate`: the commands that take a task."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from sky_jupyter.commands.arguments import Arguments
+from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank
+from sky_jupyter.commands.frontend import Frontend
+from sky_jupyter.commands.parse import is_whole_entry
+from sky_jupyter.commands.task_flags import TASK_FLAGS
+from sky_jupyter.commands.task_input import has_task, read_tasks
+from sky_jupyter.commands.verbs.shared import ASYNC, YES
+from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.errors import Run, UsageError
+
+if TYPE_CHECKING:
+    from sky_jupyter.client import Job
+    from sky_jupyter.spec import Config, Task
+
+ENTRY = Param("ENTRY", "A task file (.yaml or .yml), or a shell command.", Kind.ENTRY)
+FILE = Param("FILE", "A task file.", Kind.PATH, not_blank)
+CLUSTER = Flag(
+    "-c --cluster",
+    "The cluster. By default, the default cluster.",
+    "CLUSTER",
+    Kind.CLUSTER,
+    not_blank,
+)
+EXEC_CLUSTER = Param(
+    "CLUSTER",
+    "By default, the default cluster.",
+    Kind.CLUSTER,
+    not_blank,
+    flag=CLUSTER,
+    accepts=lambda text: not is_whole_entry(text),
+)
+DETACH = Flag("-d --detach-run", "Return once the job is submitted. A cell's display stays live.")
+NO_SETUP = Flag("--no-setup", "Skip the task's setup.")
+CONFIG = Flag(
+    "--config",
+    "Override config.yaml with one setting, or with another file.",
+    "KEY=VALUE|PATH",
+    Kind.PATH,
+    repeats=True,
+)
+RERUN = Flag(
+    "--rerun",
+    "Start a new job even if this cell's last one could be attached to.",
+    notebook_only=True,
+)
+REPLACE = Flag(
+    "--replace",
+    "Cancel the job that an earlier version of this cell left running.",
+    notebook_only=True,
+)
+
+_SUBMIT_FLAGS = (CLUSTER, DETACH, ASYNC, YES, RERUN, REPLACE, CONFIG)
+
+
+def _launch(front: Frontend, args: Arguments) -> None:
+    task = read_tasks(front, args).only_task()
+    _submit(front, args, task, functools.partial(front.client.launch, no_setup=args.has(NO_SETUP)))
+
+
+def _exec(front: Frontend, args: Arguments) -> None:
+    _require_task(args, "a task file or a shell command")
+    task = read_tasks(front, args).only_task()
+    _submit(front, args, task, front.client.exec)
+
+
+def _validate(front: Frontend, args: Arguments) -> Sequence[Task]:
+    args.task_file = args.get(FILE)
+    _require_task(args, "a task file")
+    return read_tasks(front, args).tasks
+
+
+def _require_task(args: Arguments, what: str) -> None:
+    if not has_task(args):
+        after = f", after the cluster {args.get(EXEC_CLUSTER)!r}" if args.has(EXEC_CLUSTER) else ""
+        raise UsageError(f"`{args.path[-1]}` needs {what}{after}.", fix=Run("help", *args.path))
+
+
+def _submit(front: Frontend, args: Arguments, task: Task, send: Callable[..., Job]) -> None:
+    from sky_jupyter.client import Origin
+
+    origin = Origin(
+        args.spell(f"%{front.prefix}" if args.body else front.prefix),
+        cell=front.in_notebook,
+        cell_id=front.cell_id,
+        rerun=args.has(RERUN),
+        replace=args.has(REPLACE),
+    )
+    cluster = args.get(CLUSTER) or args.get(EXEC_CLUSTER)
+    config = _read_config(args)
+    with front.uploading() as progress:
+        job = send(task, cluster, config=config, origin=origin, progress=progress)
+    front.watch(job, detach=args.has(DETACH) or args.has(ASYNC))
+
+
+def _read_config(args: Arguments) -> Config | None:
+    layers = [_read_config_layer(text) for text in args.all(CONFIG)]
+    return functools.reduce(lambda below, above: below.merged(above), layers) if layers else None
+
+
+def _read_config_layer(text: str) -> Config:
+    from sky_jupyter.spec import Config, load_config
+
+    if "=" not in text and os.path.isfile(os.path.expanduser(text)):
+        return load_config(text)
+    if "=" not in text:
+        raise UsageError(
+            f"--config {text} is neither KEY=VALUE nor a file that exists.",
+            fix="For example: --config uploads.max_gb=50",
+        )
+    return Config.from_flag(text)
+
+
+LAUNCH = Command(
+    "launch",
+    "Make a cluster or reuse it, then run a task's setup and its job there.",
+    _launch,
+    params=(ENTRY,),
+    flags=(*_SUBMIT_FLAGS, NO_SETUP, *TASK_FLAGS),
+    takes_body=True,
+    unsupported="--dryrun -i --idle-minutes-to-autostop --wait-for --down -r --retry-until-up "
+    "--fast --resize --clone-disk-from -w --workspace -s --detach-setup",
+    example="-c train --cpus 2+ task.yaml",
+)
+EXEC = Command(
+    "exec",
+    "Run a job on a cluster that is up. It sends the workdir, and skips setup and mounts.",
+    _exec,
+    params=(EXEC_CLUSTER, ENTRY),
+    flags=(*_SUBMIT_FLAGS, *TASK_FLAGS),
+    takes_body=True,
+    example="train python eval.py",
+)
+VALIDATE = Command(
+    "validate",
+    "Check a task file and list its tasks, without a broker and without running anything.",
+    _validate,
+    params=(FILE,),
+    flags=TASK_FLAGS,
+    takes_body=True,
+    view=Table(
+        Column("Name"),
+        Column("Nodes", lambda task: task.num_nodes),
+        Column("Resources", lambda task: " or ".join(map(str, task.resources))),
+        Column("Envs", lambda task: ", ".join(task.envs), sparse=True),
+        Column("Secrets", lambda task: ", ".join(task.secrets), sparse=True),
+        empty="No tasks.",
+        as_json=lambda task: task.to_yaml_config(),
+    ),
+    example="task.yaml --json",
+)

@@ -1,0 +1,109 @@
+"""How a command's data is shown: as a table, as text or as JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sky_jupyter.commands.arguments import Arguments
+from sky_jupyter.commands.declare import Flag
+from sky_jupyter.commands.frontend import Frontend
+from sky_jupyter.commands.text import display_width, one_line
+from sky_jupyter.errors import UsageError
+
+JSON = Flag("--json", "Print JSON.")
+OUTPUT = Flag(
+    "-o --output", "Print a table (the default) or JSON.", "FORMAT", choices=("table", "json")
+)
+VERBOSE = Flag("-v --verbose", "Show more columns.")
+
+
+class View(Protocol):
+    @property
+    def flags(self) -> Sequence[Flag]: ...
+
+    def present(self, front: Frontend, args: Arguments, data: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table's cells, as single lines free of control characters."""
+
+    titles: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def as_text(self) -> str:
+        lines = [[title.upper() for title in self.titles], *self.rows]
+        widths = [max(map(display_width, column)) for column in zip(*lines, strict=True)]
+        return "\n".join(
+            "  ".join(
+                cell + " " * (width - display_width(cell))
+                for cell, width in zip(line, widths, strict=True)
+            ).rstrip()
+            for line in lines
+        )
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    # By default, the field with the title's name.
+    read: Callable[[Any], object] | None = None
+    verbose: bool = False
+    # Left out when no row has anything in it.
+    sparse: bool = False
+
+    def cell(self, record: Any) -> str:
+        value = self.read(record) if self.read else getattr(record, self.title.lower())
+        return "" if value is None else one_line(str(value))
+
+
+class Table:
+    """A list of records. It brings `--json`, `-o` and, if any column wants it, `-v`."""
+
+    def __init__(
+        self, *columns: Column, empty: str, as_json: Callable[[Any], Any] = dataclasses.asdict
+    ) -> None:
+        self.columns = columns
+        self.empty = empty
+        self.as_json = as_json
+
+    @property
+    def flags(self) -> Sequence[Flag]:
+        verbose = [VERBOSE] if any(column.verbose for column in self.columns) else []
+        return [*verbose, JSON, OUTPUT]
+
+    def present(self, front: Frontend, args: Arguments, data: Sequence[Any]) -> None:
+        if wants_json(args):
+            front.write(json.dumps([self.as_json(record) for record in data], indent=2))
+        elif data:
+            front.show(self.grid(data, verbose=args.has(VERBOSE)))
+        else:
+            front.write(self.empty)
+
+    def grid(self, records: Sequence[Any], *, verbose: bool = False) -> Grid:
+        columns = {}
+        for column in self.columns:
+            if verbose or not column.verbose:
+                cells = [column.cell(record) for record in records]
+                if any(cells) or not column.sparse:
+                    columns[column.title] = [cell or "-" for cell in cells]
+        return Grid(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+class Text:
+    """A string, shown as it is."""
+
+    flags: Sequence[Flag] = ()
+
+    def present(self, front: Frontend, args: Arguments, data: str) -> None:
+        front.write(data.removesuffix("\n"))
+
+
+def wants_json(args: Arguments) -> bool:
+    if args.has(JSON) and args.get(OUTPUT) == "table":
+        raise UsageError("--json and -o table contradict each other.", fix="Give one of them.")
+    return args.has(JSON) or args.get(OUTPUT) == "json"

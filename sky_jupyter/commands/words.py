@@ -1,0 +1,100 @@
+"""The words of a command line, from a process's arguments or from a magic's line."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sky_jupyter.errors import UsageError
+
+_GAP = re.compile(r"(?:\s|\\\r?\n|#[^\n]*)*")
+_PIECE = re.compile(
+    r"""'(?P<single>[^']*)' | "(?P<double>(?:[^"\\]|\\.)*)" | (?P<bare>(?:[^\s'"\\]|\\.|\\\Z)+)""",
+    re.VERBOSE | re.DOTALL,
+)
+_VARIABLE = r"\$?\{(?P<braced>[^\W\d]\w*)(?P<rest>[^{}]*)\}|\$(?P<plain>[^\W\d]\w*)"
+_SPECIAL = {
+    "bare": re.compile(rf"\\(?P<escaped>\r\n|.)|{_VARIABLE}", re.DOTALL),
+    "double": re.compile(rf"\\(?P<escaped>\r\n|[\n\"\\$`])|{_VARIABLE}"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Word:
+    # Without its quotes, and with no variable expanded. Messages quote this one.
+    typed: str
+    # With Python variables expanded.
+    value: str
+    # Where it lies in a magic's line.
+    start: int = 0
+    end: int = 0
+    # A Python expression in braces, which is not evaluated.
+    expression: str | None = None
+
+    def after(self, count: int) -> Word:
+        """Return the rest of a word such as `--tail=5` or `-ctrain`."""
+        return Word(self.typed[count:], self.value[count:], expression=self.expression)
+
+
+@dataclass(frozen=True, repr=False)
+class Line:
+    words: Sequence[Word]
+    # A magic's line as typed. A process has only its words.
+    text: str | None = None
+
+    @classmethod
+    def from_argv(cls, argv: Sequence[str]) -> Line:
+        return cls([Word(argument, argument) for argument in argv])
+
+    @classmethod
+    def from_text(cls, text: str, variables: Mapping[str, object]) -> Line:
+        """Split as a shell does. Outside single quotes, `$x` and `{x}` expand from `variables`."""
+        return cls(list(_split(text, variables)), text)
+
+    def shell_command(self, words: Sequence[Word]) -> str:
+        """Return the script that adjacent `words` spell. One quoted word is a whole script."""
+        if len(words) == 1 and (self.text is None or self.text[words[0].start] in "'\""):
+            return words[0].typed
+        if self.text is None:
+            return shlex.join(word.typed for word in words)
+        return self.text[words[0].start : words[-1].end]
+
+
+def _split(text: str, variables: Mapping[str, object]) -> Iterator[Word]:
+    position = 0
+    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+        position = gap.end()
+        pieces = []
+        while piece := _PIECE.match(text, position):
+            pieces.append(piece)
+            position = piece.end()
+        if position < len(text) and not text[position].isspace():
+            raise UsageError(f"A {text[position]} quote in the line is never closed.")
+        typed = "".join(_unquote(piece, {}) for piece in pieces)
+        value = "".join(_unquote(piece, variables) for piece in pieces)
+        yield Word(typed, value, gap.end(), position, _find_expression(pieces, variables))
+
+
+def _unquote(piece: re.Match[str], variables: Mapping[str, object]) -> str:
+    def replace(found: re.Match[str]) -> str:
+        if found["escaped"] is not None:
+            return "" if found["escaped"].endswith("\n") else found["escaped"]
+        name = found["braced"] or found["plain"]
+        return str(variables[name]) if name in variables and not found["rest"] else found[0]
+
+    quoting = str(piece.lastgroup)
+    if quoting == "single":
+        return piece[quoting]
+    return _SPECIAL[quoting].sub(replace, piece[quoting])
+
+
+def _find_expression(pieces: list[re.Match[str]], variables: Mapping[str, object]) -> str | None:
+    for piece in pieces:
+        quoting = str(piece.lastgroup)
+        if quoting != "single":
+            for found in _SPECIAL[quoting].finditer(piece[quoting]):
+                if found["rest"] and found["braced"] in variables:
+                    return found[0]
+    return None

@@ -1,0 +1,37 @@
+"""Tab completion on a `%sky` or `%%sky` line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from IPython.core.completer import SimpleCompletion, SimpleMatcherResult
+
+from sky_jupyter.commands.completion import complete
+from sky_jupyter.commands.words import Line
+from sky_jupyter.errors import UsageError
+
+_LINE = re.compile(r"\s*%%?sky(?P<before>.*\s)(?P<fragment>\S*)")
+
+
+def match(text_until_cursor: str) -> SimpleMatcherResult:
+    line = _LINE.fullmatch(text_until_cursor)
+    # After $ or {, IPython's own completion of variables is the useful one.
+    if not line or not line["before"][0].isspace() or set("${") & set(line["fragment"]):
+        return {"completions": []}
+    try:
+        words = [word.typed for word in Line.from_text(line["before"], {}).words]
+    except UsageError:
+        return {"completions": []}
+    candidates = complete(words, line["fragment"], _cluster_names)
+    return {
+        "completions": [SimpleCompletion(candidate, type="param") for candidate in candidates],
+        "matched_fragment": line["fragment"],
+        "suppress": True,
+    }
+
+
+def _cluster_names() -> Sequence[str]:
+    from sky_jupyter.client import default_client
+
+    return default_client().cluster_names()
