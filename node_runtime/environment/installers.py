@@ -16,7 +16,7 @@ from node_runtime.environment.errors import EnvironmentUnavailable
 from node_runtime.environment.layout import read_file, replace_file
 
 _HEADER = "# Copied by sky-jupyter before each job. Delete this line to keep your own changes.\n"
-_PIP_DESTINATIONS = ("user", "target", "prefix", "root", "python", "src", "require-virtualenv")
+_PIP_DESTINATIONS = ("user", "target", "prefix", "root", "python", "src")
 _UV_DESTINATIONS = re.compile(r"^\s*(pip\.)?(system|target|prefix|python)\s*=.*\n?", re.MULTILINE)
 
 

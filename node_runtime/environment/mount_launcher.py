@@ -179,7 +179,7 @@ def _write_names(record: str, names: set[str]) -> None:
 
 
 def _become(argv: list[str]) -> None:
-    # Python's start-up ignores these signals and may set LC_CTYPE. The command must inherit neither.
+    # Python's start-up ignores these signals and may set LC_CTYPE. Neither is to be inherited.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     with open("/proc/self/environ", "rb") as file:

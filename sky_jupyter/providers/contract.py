@@ -12,6 +12,8 @@ from node_runtime.streams import ByteStream
 from sky_jupyter.spec import Resources
 
 Tags = Mapping[str, str]
+# The tag that gives the name of a node's cluster, for messages. It does not identify it.
+CLUSTER_NAME_TAG = "sky-jupyter-name"
 
 
 class Capability(enum.Enum):
@@ -126,12 +128,13 @@ class RemoteProcess(Protocol):
     async def read(self) -> bytes:
         """Return the next bytes of output, or none at its end."""
 
-    async def write(self, data: bytes) -> None: ...
+    async def write(self, data: bytes) -> None:
+        """Send all of `data`. It is dropped if the command has stopped reading."""
 
     async def close_input(self) -> None: ...
 
     async def wait(self) -> tuple[int, str]:
-        """Return the exit code, and the end of what it wrote to standard error."""
+        """Return the exit code (128 + a signal), and the end of what it wrote to standard error."""
 
     def kill(self) -> None:
         """End it, if it still runs."""
