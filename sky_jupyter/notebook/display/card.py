@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from html import escape
 from importlib import resources
 
+from sky_jupyter.commands.text import duration
 from sky_jupyter.errors import MAGIC_PREFIX, Run
 from sky_jupyter.records import JobInfo
 
@@ -35,14 +36,6 @@ def ways_back(info: JobInfo) -> str:
     return f"Watch it: {job_command('logs', info)}\nCancel it: {job_command('cancel', info)}"
 
 
-def format_duration(seconds: float) -> str:
-    minutes, seconds = divmod(max(0, int(seconds)), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours}h {minutes:02}m {seconds:02}s"
-    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
-
-
 @dataclass
 class Card:
     info: JobInfo
@@ -50,6 +43,8 @@ class Card:
     # Why the broker cannot be heard, while that lasts.
     reconnecting: str | None = None
     footer: str = ""
+    # Nothing updates the card any more.
+    frozen: bool = False
 
     @property
     def title(self) -> str:
@@ -62,19 +57,25 @@ class Card:
         return f"{self.title}: {self.info.status}{reason}"
 
     @property
+    def reconnecting_text(self) -> str:
+        return f"Reconnecting to the broker ({self.reconnecting}). The job goes on."
+
+    @property
     def elapsed(self) -> str:
         """How long the job has waited, until it starts. From then on, how long it has run."""
         start = self.info.started_at or self.info.submitted_at
         seconds = (self.info.ended_at or time.time()) - start
         if self.info.ended_at and 0 <= seconds < 10:
             return f"{seconds:.1f}s"
-        return format_duration(seconds)
+        return duration(seconds)
 
     def title_html(self) -> str:
-        status = self.info.status
+        label, kind = str(self.info.status), self.info.status.lower()
+        if self.frozen and not self.info.status.is_final:
+            label, kind = f"LAST SEEN {label}", "stale"
         name = f" ({escape(self.info.name)})" if self.info.name else ""
         return (
-            f'<b class="sky-status sky-{status.lower()}">{status}</b> '
+            f'<b class="sky-status sky-{kind}">{label}</b> '
             f"<span>Job {self.info.id}{name} on <b>{escape(self.info.cluster)}</b></span> "
         )
 
@@ -83,7 +84,7 @@ class Card:
         remarks += [_remark("sky-note", note) for note in self.info.notes]
         remarks.append(_remark("sky-reason", self.info.reason))
         if self.reconnecting is not None:
-            remarks.append(_remark("sky-warning", f"Reconnecting: {self.reconnecting}"))
+            remarks.append(_remark("sky-warning", self.reconnecting_text))
         body = "".join(remarks)
         return f'<div class="sky-remarks">{body}</div>' if body else ""
 

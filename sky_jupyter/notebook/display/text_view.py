@@ -28,7 +28,7 @@ class TextView:
     def refresh(self) -> None:
         card = self._card
         if card.reconnecting not in (None, self._reconnecting):
-            self._say(f"Reconnecting: {card.reconnecting}")
+            self._say(card.reconnecting_text)
         for note in card.info.notes[self._notes_said :]:
             self._say(note)
         # The end is said by `close`, after the last of the log.

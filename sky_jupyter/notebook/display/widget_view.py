@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from collections.abc import Callable
 
 import ipywidgets
@@ -39,7 +40,7 @@ class WidgetView:
 
     def open(self) -> None:
         # This is what a notebook saves until the end, so it says how to find the job again.
-        card = Card(self._card.info, self._card.notices, footer=ways_back(self._card.info))
+        card = dataclasses.replace(self._card, footer=ways_back(self._card.info), frozen=True)
         bundle = {**self._root._repr_mimebundle_(), **card.bundle(Scrollback())}
         self._handle.display(bundle, raw=True)
 
@@ -59,7 +60,7 @@ class WidgetView:
     def close(self, footer: str) -> None:
         self._pacer.stop()
         with self._pacer.lock:
-            self._card.footer, self._card.reconnecting = footer, None
+            self._card.footer, self._card.reconnecting, self._card.frozen = footer, None, True
             self._terminal.close()
             self._handle.update(self._card.bundle(self._terminal.scrollback), raw=True)
             self._log.paint()
