@@ -29,11 +29,14 @@ class Body:
 class Arguments:
     # The verb's words, such as ("secret", "set").
     path: tuple[str, ...]
+    in_cell: bool = False
+    # Left out when it is blank.
     body: Body | None = None
     # ENTRY is one or the other.
     task_file: str | None = None
     script: str | None = None
     wants_help: bool = False
+    warnings: list[str] = field(default_factory=list)
     # The line's words, less the values of envs and secrets.
     recorded: list[str] = field(default_factory=list)
     _given: dict[Flag | Param, list[tuple[Word, Any]]] = field(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sky_jupyter.commands.arguments import Body
+from sky_jupyter import __version__
+from sky_jupyter.commands.arguments import Arguments, Body
 from sky_jupyter.commands.declare import Command, Group
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.parse import HELP_FLAGS, did_you_mean, parse
@@ -16,29 +17,34 @@ from sky_jupyter.errors import Run, Unsupported, UsageError
 def dispatch(front: Frontend, line: Line, body: Body | None = None) -> None:
     words = [word.typed for word in line.words]
     if words == ["--version"]:
-        from node_runtime import __version__
-
-        return front.write(f"sky-jupyter {__version__}")
-    if words[:1] == ["help"]:
-        return _show_help(front, *resolve(words[1:]))
-    node, path = resolve(words)
-    has_body = body is not None and not body.is_blank
-    if isinstance(node, Group):
-        if has_body:
+        front.write(f"sky-jupyter {__version__}")
+    elif words[:1] == ["help"]:
+        _show_help(front, *resolve(words[1:]))
+    else:
+        node, path = resolve(words)
+        if isinstance(node, Command):
+            _run(front, node, parse(node, path, line, in_notebook=front.in_notebook), body)
+        elif body and not body.is_blank:
             raise UsageError("The line names no command.", fix="Start the cell with %%sky launch.")
-        return _show_help(front, node, path)
-    args = parse(node, path, line, in_notebook=front.in_notebook)
+        else:
+            _show_help(front, node, path)
+
+
+def _run(front: Frontend, command: Command, args: Arguments, body: Body | None) -> None:
     if args.wants_help:
-        return _show_help(front, node, path)
-    if has_body and not node.takes_body:
+        _show_help(front, command, args.path)
+        return
+    args.in_cell = body is not None
+    args.body = None if body is None or body.is_blank else body
+    if args.body and not command.takes_body:
         raise UsageError(
-            f"`{' '.join(path)}` takes no cell body.", fix="Write it with one %, as a line."
+            f"`{' '.join(args.path)}` takes no cell body.", fix="Write it as a line, with one %."
         )
-    args.body = body if has_body else None
-    data = node.run(front, args)
-    if node.view and data is not None:
-        node.view.present(front, args, data)
-    return None
+    for warning in args.warnings:
+        front.warn(warning)
+    data = command.run(front, args)
+    if command.view and data is not None:
+        command.view.present(front, args, data)
 
 
 def resolve(words: Sequence[str]) -> tuple[Command | Group, tuple[str, ...]]:

@@ -137,7 +137,8 @@ class _Parser:
         return not param.accepts(word.value)
 
     def describe_surplus(self, word: Word) -> str:
-        if any(key.kind is Kind.VARIABLE for key in (*self.command.params, *self.command.flags)):
+        keys: list[Flag | Param] = [*self.command.params, *self.command.flags]
+        if any(key.kind is Kind.VARIABLE for key in keys):
             # It may be the second half of a secret.
             position = len(self.line.words) - len(self.arguments.path) - len(self.words)
             return f"`{self.verb}` did not expect word {position} after it. Quote a value's spaces."
@@ -150,17 +151,23 @@ class _Parser:
             self.arguments.recorded.append(first.value)
             return
         words = [first]
-        if self.flags_ended or not self.ends_command(first):
-            words += self.words
-            self.words.clear()
-            if not self.flags_ended:
-                self.refuse_ambiguity(words)
+        if self.flags_ended or not is_whole_entry(first.typed):
+            words += self.take_rest_of_command(first)
         self.arguments.script = self.line.shell_command(words)
         self.arguments.recorded.append(self.arguments.script)
 
-    def ends_command(self, first: Word) -> bool:
-        """Tell whether `first` is the whole command, so that what follows is ours."""
-        return is_whole_entry(first.typed) or bool(self.words and self.is_ours(self.words[0]))
+    def take_rest_of_command(self, first: Word) -> list[Word]:
+        rest = list(self.words)
+        if rest and not self.flags_ended:
+            if self.is_ours(rest[0]):  # As in SkyPilot's `launch nvidia-smi --gpus A10`.
+                self.arguments.warnings.append(
+                    f"{_flag_name(rest[0])} is read as a flag of `{self.verb}`. "
+                    f"To give it to {first.typed}, put -- before the command."
+                )
+                return []
+            self.refuse_ambiguity(rest)
+        self.words.clear()
+        return rest
 
     def is_ours(self, word: Word) -> bool:
         name = word.typed.partition("=")[0]
@@ -192,8 +199,8 @@ class _Parser:
             self.arguments.add(key, word, key.convert(word.value))
         except ValueError as expected:
             raise self.misuse(f"{key.name} must be {expected}, not {word.typed!r}.") from None
-        hidden = key.kind is Kind.VARIABLE
-        self.arguments.recorded.append(word.typed.partition("=")[0] if hidden else word.value)
+        shown = {Kind.VARIABLE: word.typed.partition("=")[0], Kind.SECRET: "..."}
+        self.arguments.recorded.append(shown.get(key.kind, word.value))
 
 
 def _is_flag(word: Word) -> bool:

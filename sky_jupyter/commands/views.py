@@ -12,7 +12,6 @@ from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Flag
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.text import display_width, one_line
-from sky_jupyter.errors import UsageError
 
 JSON = Flag("--json", "Print JSON.")
 OUTPUT = Flag(
@@ -104,6 +103,6 @@ class Text:
 
 
 def wants_json(args: Arguments) -> bool:
-    if args.has(JSON) and args.get(OUTPUT) == "table":
-        raise UsageError("--json and -o table contradict each other.", fix="Give one of them.")
+    if args.get(OUTPUT) == "table":
+        args.refuse_together(JSON, OUTPUT)
     return args.has(JSON) or args.get(OUTPUT) == "json"

@@ -48,7 +48,7 @@ def _is_ours(hook: object) -> bool:
     return str(getattr(hook, "__module__", "")).startswith("sky_jupyter.notebook.")
 
 
-@context_matcher(identifier="sky_jupyter", priority=1)
+@context_matcher(identifier="sky_jupyter", priority=1)  # type: ignore[untyped-decorator]
 def _match_sky_line(context: CompletionContext) -> SimpleMatcherResult:
     if "%sky" not in context.text_until_cursor:
         return {"completions": []}

@@ -37,9 +37,11 @@ def run_magic(
         failure = error
     except KeyboardInterrupt as interrupt:
         failure = interrupt if hasattr(interrupt, "_render_traceback_") else Interrupted()
-    # IPython ignores our short rendering when the chain of causes holds an ExceptionGroup.
-    failure.__cause__ = failure.__context__ = None
-    raise failure
+    try:
+        raise failure
+    finally:
+        # IPython ignores our short rendering when the chain of causes holds an ExceptionGroup.
+        failure.__cause__ = failure.__context__ = None
 
 
 def _variables(shell: InteractiveShell, local_names: Mapping[str, object]) -> dict[str, object]:

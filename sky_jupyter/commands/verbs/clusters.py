@@ -42,26 +42,28 @@ def _chosen(front: Frontend, args: Arguments) -> list[str]:
 
 
 def _report(
-    front: Frontend, args: Arguments, operation: Operation[ClusterInfo], doing: str, done: str
+    front: Frontend, args: Arguments, operation: Operation[ClusterInfo], doing: str
 ) -> None:
-    if not operation.items:
-        return front.say("No cluster matches.")
-    return see_through(
-        front,
-        args,
-        operation,
-        name_of=lambda cluster: cluster.name,
-        doing=doing,
-        outcome=lambda cluster: f"Cluster {cluster.name} is {done}.",
-    )
+    if operation.items:
+        see_through(
+            front, args, operation, name_of=lambda each: each.name, doing=doing, outcome=_outcome
+        )
+    else:
+        front.say("No cluster matches.")
+
+
+def _outcome(cluster: ClusterInfo) -> str:
+    # What was observed: another client may have asked for something else meanwhile.
+    state = "deleted" if cluster.deleted_at else cluster.status.lower()
+    return f"Cluster {cluster.name} is {state}."
 
 
 def _stop(front: Frontend, args: Arguments) -> None:
-    _report(front, args, front.client.stop(_chosen(front, args)), "Stopping", "stopped")
+    _report(front, args, front.client.stop(_chosen(front, args)), "Stopping")
 
 
 def _start(front: Frontend, args: Arguments) -> None:
-    _report(front, args, front.client.start(_chosen(front, args)), "Starting", "up")
+    _report(front, args, front.client.start(_chosen(front, args)), "Starting")
 
 
 def _down(front: Frontend, args: Arguments) -> None:
@@ -70,7 +72,7 @@ def _down(front: Frontend, args: Arguments) -> None:
         # Delete what the question named, not what a glob matches by the time it is answered.
         names = [cluster.name for cluster in matches]
         front.confirm(f"Delete {', '.join(names)}, with all jobs and files there?")
-    _report(front, args, front.client.down(names, purge=args.has(PURGE)), "Deleting", "deleted")
+    _report(front, args, front.client.down(names, purge=args.has(PURGE)), "Deleting")
 
 
 STATUS = Command(

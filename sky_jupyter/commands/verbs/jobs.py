@@ -88,8 +88,9 @@ def _cancel(front: Frontend, args: Arguments) -> None:
     cluster = _cluster(front, args)
     operation = front.client.cancel(cluster, args.all(CANCELLED) or None, all=args.has(ALL))
     if not operation.items:
-        return front.say(f"Cluster {cluster} has no job to cancel.")
-    return see_through(
+        front.say(f"Cluster {cluster} has no job to cancel.")
+        return
+    see_through(
         front,
         args,
         operation,

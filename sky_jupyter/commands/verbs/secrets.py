@@ -33,7 +33,7 @@ NAME = Param(
 VALUE = Param(
     "VALUE",
     "The value itself, also written NAME=VALUE. Typing it out gets a warning.",
-    Kind.VARIABLE,
+    Kind.SECRET,
 )
 FROM_FILE = Flag(
     "--from-file", "Read the value from a file, less one final newline.", "PATH", Kind.PATH

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank
@@ -62,6 +62,8 @@ _SUBMIT_FLAGS = (CLUSTER, DETACH, ASYNC, YES, RERUN, REPLACE, CONFIG)
 
 
 def _launch(front: Frontend, args: Arguments) -> None:
+    if args.in_cell:
+        _require_task(args, "a task in the cell's body, or a task file on its line")
     task = read_tasks(front, args).only_task()
     _submit(front, args, task, functools.partial(front.client.launch, no_setup=args.has(NO_SETUP)))
 
@@ -78,6 +80,21 @@ def _validate(front: Frontend, args: Arguments) -> Sequence[Task]:
     return read_tasks(front, args).tasks
 
 
+def _with_envs_filled_in(task: Task) -> dict[str, Any]:
+    """Return task YAML with `$NAME` replaced as a launch would, unless it names a secret."""
+    written = task.to_yaml_config()
+    blanked = task.from_yaml_config(written)
+    workdir, service = blanked.workdir, blanked.service
+    buckets = {path: each.to_yaml_config() for path, each in blanked.storage_mounts.items()}
+    filled = {
+        "workdir": workdir if isinstance(workdir, str | None) else workdir.to_yaml_config(),
+        "file_mounts": blanked.file_mounts | buckets,
+        "volumes": blanked.volumes,
+        "service": service and service.to_yaml_config(),
+    }
+    return {key: filled.get(key) or value for key, value in written.items()}
+
+
 def _require_task(args: Arguments, what: str) -> None:
     if not has_task(args):
         after = f", after the cluster {args.get(EXEC_CLUSTER)!r}" if args.has(EXEC_CLUSTER) else ""
@@ -88,7 +105,7 @@ def _submit(front: Frontend, args: Arguments, task: Task, send: Callable[..., Jo
     from sky_jupyter.client import Origin
 
     origin = Origin(
-        args.spell(f"%{front.prefix}" if args.body else front.prefix),
+        args.spell(f"%{front.prefix}" if args.in_cell else front.prefix),
         cell=front.in_notebook,
         cell_id=front.cell_id,
         rerun=args.has(RERUN),
@@ -96,8 +113,12 @@ def _submit(front: Frontend, args: Arguments, task: Task, send: Callable[..., Jo
     )
     cluster = args.get(CLUSTER) or args.get(EXEC_CLUSTER)
     config = _read_config(args)
-    with front.uploading() as progress:
-        job = send(task, cluster, config=config, origin=origin, progress=progress)
+    try:
+        with front.uploading() as progress:
+            job = send(task, cluster, config=config, origin=origin, progress=progress)
+    except KeyboardInterrupt:
+        front.say(f"Stopped while submitting. To see if the job got in: {front.spell('queue')}")
+        raise
     front.watch(job, detach=args.has(DETACH) or args.has(ASYNC))
 
 
@@ -153,7 +174,7 @@ VALIDATE = Command(
         Column("Envs", lambda task: ", ".join(task.envs), sparse=True),
         Column("Secrets", lambda task: ", ".join(task.secrets), sparse=True),
         empty="No tasks.",
-        as_json=lambda task: task.to_yaml_config(),
+        as_json=_with_envs_filled_in,
     ),
     example="task.yaml --json",
 )

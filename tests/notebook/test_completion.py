@@ -1,0 +1,69 @@
+"""Tab on a `%sky` line, through IPython's own completer."""
+
+import sys
+
+import pytest
+from IPython.core.completer import provisionalcompleter
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from sky_jupyter.client import default_client
+from sky_jupyter.notebook import extension
+from sky_jupyter.spec import Task
+
+
+@pytest.fixture
+def tab(tmp_path, monkeypatch):
+    """Return the lines that Tab offers to turn a line into."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    # A shell of our own would otherwise take this module's place for good.
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    config = Config({"HistoryManager": {"enabled": False}, "Completer": {"use_jedi": False}})
+    shell = InteractiveShell(config=config, user_ns={"learning_rate": 1})
+    extension.load(shell)
+
+    def press(text):
+        with provisionalcompleter():
+            found = shell.Completer.completions(text, len(text))
+            return sorted(text[: each.start] + each.text for each in found)
+
+    yield press
+    shell.cleanup()
+
+
+@pytest.mark.parametrize(
+    ("typed", "endings"),
+    [
+        ("%sky st", ["art", "atus", "op"]),
+        ("%%sky la", ["unch"]),
+        ("%sky secret ", ["ls", "rm", "set"]),
+        ("%sky help api st", ["art", "op"]),
+        ("%%sky launch --gp", ["us"]),
+        ("%%sky launch -c a --no-", ["setup", "use-spot"]),
+        ("%%sky launch --re", ["gion", "place", "run"]),
+        ("for i in x:\n    %sky status -o ", ["json", "table"]),
+        ("%sky status --output=j", ["son"]),
+        ("%sky launch -c a tr", ["ain.yaml", "ials/"]),
+        ("%sky launch --env RATE=$learning_r", ["ate"]),
+        ("%sky status\nlearning_r", ["ate"]),
+    ],
+)
+def test_tab_completes_what_may_come_next(tab, tmp_path, typed, endings):
+    (tmp_path / "train.yaml").touch()
+    (tmp_path / "train.py").touch()
+    (tmp_path / "trials").mkdir()
+    assert tab(typed) == [typed + ending for ending in endings]
+
+
+def test_tab_offers_cluster_names_wherever_one_fits(sky_home, tab):
+    default_client().launch(Task(run="true"), "tab-one.x")
+    for typed in ("%sky down tab-", "%%sky launch -c ta", "%sky exec -d ", "%sky logs --tail 5 "):
+        assert typed.rpartition(" ")[0] + " tab-one.x" in tab(typed)
+    assert "%sky logs a tab-one.x" not in tab("%sky logs a tab")
+
+
+def test_tab_starts_no_broker(tab, tmp_path, monkeypatch):
+    monkeypatch.setenv("SKY_JUPYTER_HOME", str(tmp_path / "home"))
+    assert "%sky down --all" in tab("%sky down ")
+    assert default_client().api_info() is None
