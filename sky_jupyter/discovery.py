@@ -12,6 +12,7 @@ import socket
 import sys
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 from node_runtime.wire import from_json
 from sky_jupyter.errors import BrokerUnavailable, error_from_json
@@ -46,6 +47,16 @@ def remote_broker() -> BrokerAddress | None:
     if url := os.environ.get(URL_VARIABLE):
         return BrokerAddress(url.rstrip("/"), os.environ.get(TOKEN_VARIABLE, "").strip())
     return None
+
+
+def http_options(url: str) -> dict[str, Any]:
+    """Return how an httpx client for this broker should be made."""
+    return {
+        # Loading the trusted certificates is slow, and plain HTTP needs none.
+        "verify": not url.startswith("http://"),
+        # A proxy named in the environment must never see our loopback traffic.
+        "trust_env": not url.startswith(("http://127.", "http://localhost")),
+    }
 
 
 def find_broker(home: Home) -> BrokerAddress | None:

@@ -21,6 +21,8 @@ class ClusterStatus(enum.StrEnum):
     INIT = "INIT"
     UP = "UP"
     STOPPED = "STOPPED"
+    # Never listed. It is what `down` and the event stream end with.
+    DELETED = "DELETED"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from node_runtime.wire import from_json
@@ -16,6 +16,7 @@ from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.job import Job
 from sky_jupyter.client.operation import Operation
 from sky_jupyter.client.origin import Origin, default_cluster_name
+from sky_jupyter.client.settings import read_config
 from sky_jupyter.errors import SkyError, UsageError
 from sky_jupyter.home import Home
 from sky_jupyter.records import BrokerInfo, ClusterInfo, JobInfo, ProviderInfo, SecretInfo
@@ -97,17 +98,15 @@ class Client:
         return self._change("stop", cluster_names)
 
     def start(self, cluster_names: Names) -> Operation[ClusterInfo]:
-        return self._change("start", cluster_names)
+        return self._change("start", cluster_names, config=self._config())
 
     def down(self, cluster_names: Names, *, purge: bool = False) -> Operation[ClusterInfo]:
         return self._change("down", cluster_names, purge=purge)
 
     def check(self, names: Names = ()) -> list[ProviderInfo]:
-        from sky_jupyter.client.settings import read_config
-
         body = {
             "names": _listed(names),
-            "config": read_config(self._connection.home).to_json(),
+            "config": self._config(),
             "environment": None if self._connection.remote else dict(os.environ),
         }
         found = self._connection.send("POST", "/providers/check", body)
@@ -161,10 +160,13 @@ class Client:
             progress=progress,
         )
 
-    def _change(self, verb: str, cluster_names: Names, **options: bool) -> Operation[ClusterInfo]:
+    def _change(self, verb: str, cluster_names: Names, **options: Any) -> Operation[ClusterInfo]:
         body = {"names": _listed(cluster_names), **options}
         found = self._connection.send("POST", f"/clusters/{verb}", body)
         return Operation(self._connection, verb, [from_json(ClusterInfo, each) for each in found])
+
+    def _config(self) -> dict[str, Any]:
+        return read_config(self._connection.home).to_json()
 
     def _with_url(self, info: BrokerInfo) -> BrokerInfo:
         address = self._connection.find()

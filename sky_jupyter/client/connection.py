@@ -163,10 +163,7 @@ class Connection:
             if self._http is None:
                 url = self.remote.url if self.remote else "http://127.0.0.1"
                 self._http = httpx.Client(
-                    # Loading the trusted certificates is slow, and plain HTTP needs none.
-                    verify=not url.startswith("http://"),
-                    # A proxy named in the environment must never see our loopback traffic.
-                    trust_env=not url.startswith(("http://127.", "http://localhost")),
+                    **discovery.http_options(url),
                     headers={VERSION_HEADER: __version__, "Accept-Encoding": "identity"},
                     limits=httpx.Limits(max_connections=None, keepalive_expiry=60),
                 )

@@ -1,0 +1,102 @@
+"""The broker, put together."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from node_runtime.files.store import FileStore
+from sky_jupyter.broker.admission import Admission
+from sky_jupyter.broker.cluster_steps import ClusterSteps
+from sky_jupyter.broker.control import Control
+from sky_jupyter.broker.housekeeping import keep_house
+from sky_jupyter.broker.links import Links
+from sky_jupyter.broker.listings import Listings
+from sky_jupyter.broker.log_mirror import LogMirror
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.broker.provider_set import ProviderSet
+from sky_jupyter.broker.reconciler import Reconciler
+from sky_jupyter.broker.secret_store import SecretStore
+from sky_jupyter.home import Home, user_name
+from sky_jupyter.nodes.agents import Agents
+from sky_jupyter.providers import Provider, ProviderContext
+from sky_jupyter.providers.registry import load_provider, provider_names
+from sky_jupyter.records import ClusterStatus
+from sky_jupyter.state.database import Database
+from sky_jupyter.state.models import Cluster, Setting, Target
+from sky_jupyter.state.vault import Vault
+
+_REFRESH_PATIENCE_SECONDS = 30
+
+
+class Broker:
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+        # Stored, so that the home keeps its owner if the account is renamed.
+        self.home_owner = _setting(parts.database, "owner", user_name())
+        self._links = Links(parts, lambda cluster_id: self._clusters.wake(cluster_id))
+        self._clusters: Reconciler = Reconciler(ClusterSteps(parts, self._links).step)
+        self._housekeeping: asyncio.Task[None] | None = None
+        self.admission = Admission(parts, self._wake)
+        self.control = Control(parts, self._wake)
+        self.listings = Listings(parts.database, self._links)
+        self.secrets = SecretStore(parts)
+
+    def start(self) -> None:
+        """Take up every cluster where the last broker left it."""
+        with self.parts.database.read() as session:
+            for key in session.scalars(select(Cluster.id).where(Cluster.live_name.is_not(None))):
+                self._clusters.wake(key)
+        self._housekeeping = asyncio.create_task(keep_house(self.parts))
+
+    async def refresh(self, owner: str, patterns: Sequence[str]) -> None:
+        """Ask the providers now. One that is slow shows by its cluster's `observed_at`."""
+        steps = [
+            self._clusters.step_now(each.id) for each in self.listings.clusters(owner, patterns)
+        ]
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*steps), _REFRESH_PATIENCE_SECONDS)
+
+    async def close(self) -> None:
+        """Clusters and jobs go on."""
+        if self._housekeeping:
+            self._housekeeping.cancel()
+        await self._clusters.close()
+        await self._links.close_all()
+        await self.parts.providers.close()
+        self.parts.database.close()
+
+    def _wake(self, cluster: Cluster) -> None:
+        self._links.nudge(cluster.id)
+        is_serving = cluster.target is Target.UP and cluster.status is ClusterStatus.UP
+        if not (is_serving and self._links.is_open(cluster.id)):
+            self._clusters.wake(cluster.id)
+
+
+def open_parts(home: Home) -> Parts:
+    def load(name: str) -> Provider:
+        return load_provider(name, ProviderContext(home.provider_folder(name)))
+
+    database = Database(home.database)
+    return Parts(
+        broker_id=_setting(database, "broker_id", uuid.uuid4().hex),
+        database=database,
+        vault=Vault(home.broker / "secrets.key"),
+        files=FileStore(home.broker / "uploads"),
+        logs=LogMirror(home.job_logs, database),
+        providers=ProviderSet(database, provider_names(), load),
+        agents=Agents(home.broker / "authority"),
+        now=time.time,
+    )
+
+
+def _setting(database: Database, name: str, first_value: str) -> str:
+    with database.write() as session:
+        setting = session.get(Setting, name) or Setting(name=name, value=first_value)
+        session.add(setting)
+        return setting.value

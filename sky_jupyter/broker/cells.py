@@ -1,0 +1,80 @@
+"""Running a cell again never pays twice by accident."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from sky_jupyter.broker.transitions import want_cancel
+from sky_jupyter.records import JobStatus, Notice
+from sky_jupyter.spec import Task
+from sky_jupyter.state.models import Job
+from sky_jupyter.state.queries import IS_ACTIVE
+from sky_jupyter.state.vault import Vault
+from sky_jupyter.submission import Submission
+
+
+def cell_key(vault: Vault, submission: Submission, secrets: Mapping[str, str]) -> str:
+    """Equal for two runs of a cell that would do the same thing."""
+    return vault.digest(
+        [
+            submission.notebook,
+            submission.verb,
+            submission.cluster,
+            submission.task,
+            submission.no_setup,
+            submission.config,
+            secrets,
+            submission.workdir and submission.workdir.fingerprint,
+            {destination: each.fingerprint for destination, each in submission.mounts.items()},
+        ]
+    )
+
+
+def cell_place(vault: Vault, submission: Submission, task: Task) -> str:
+    """Equal for a cell and its edits. Where the front end gives no id, that is a best guess."""
+    cell_id = submission.cell and submission.cell.id
+    guess = [submission.verb, submission.cluster, task.name]
+    return vault.digest([submission.notebook, cell_id or guess])
+
+
+def job_to_attach(session: Session, owner: str, key: str) -> tuple[Job, Notice] | None:
+    """Return the cell's last job if it is active, or if nobody saw it end."""
+    query = select(Job).where(Job.owner == owner, Job.cell_key == key)
+    job = session.scalar(query.order_by(Job.submitted_at.desc()).limit(1))
+    if job is None or job.cancel_wanted or job.status is JobStatus.CANCELLED:
+        return None
+    again = "To run it again, add --rerun."
+    if not job.status.is_final:
+        return job, Notice(f"Attached to job {job.number}, which this cell started. {again}")
+    if job.end_seen or job.started_at is None:
+        return None
+    return job, Notice(f"Replaying job {job.number}, which ended unwatched. {again}")
+
+
+def deal_with_predecessors(session: Session, job: Job, replace: bool, now: float) -> list[Notice]:
+    """Name the jobs that this cell started earlier and that still run, or cancel them."""
+    query = select(Job).where(
+        Job.owner == job.owner,
+        or_(Job.cell_place == job.cell_place, Job.cell_key == job.cell_key),
+        Job.id != job.id,
+        Job.cancel_wanted.is_(False),
+        IS_ACTIVE,
+    )
+    earlier = session.scalars(query.order_by(Job.submitted_at.desc()).limit(1)).first()
+    if earlier is None:
+        return []
+    subject = f"Job {earlier.number} on {earlier.cluster.name!r}"
+    if replace:
+        want_cancel(session, earlier, f"Job {job.number} replaced it.", now)
+        job.replaces_id = earlier.id
+        return [Notice(f"{subject} is cancelled, and this one takes its place.")]
+    return [
+        Notice(
+            f"{subject}, from an earlier run, is still {earlier.status}. --replace would have "
+            "cancelled it. To do that now:",
+            ["cancel", earlier.cluster.name, str(earlier.number)],
+        )
+    ]

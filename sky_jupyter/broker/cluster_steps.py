@@ -1,0 +1,200 @@
+"""One repeatable step from what a cluster is towards what is wanted of it.
+
+A step reads a snapshot, calls the provider with no transaction open, and then writes only what
+is still true, since the target may have changed meanwhile.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from sqlalchemy.orm import Session
+
+from node_runtime.errors import AgentError
+from node_runtime.wire import from_json
+from sky_jupyter.broker import transitions
+from sky_jupyter.broker.links import Links
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.broker.reconciler import Forget, Retry, Step, Wait
+from sky_jupyter.errors import SkyError
+from sky_jupyter.providers import (
+    ErrorKind,
+    Node,
+    NodeRequest,
+    NodeState,
+    Offer,
+    Provider,
+    ProviderError,
+    Tags,
+)
+from sky_jupyter.records import ClusterStatus
+from sky_jupyter.state.models import Cluster, Job, Target
+from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+
+log = logging.getLogger(__name__)
+
+RESYNC = Wait(300)
+_POLL = Wait(2)
+_PASSING_ERRORS = (ErrorKind.THROTTLED, ErrorKind.UNKNOWN_OUTCOME)
+
+
+def cluster_tags(broker_id: str, cluster: Cluster) -> Tags:
+    return {"sky-jupyter-broker": broker_id, "sky-jupyter-cluster": cluster.id}
+
+
+class ClusterSteps:
+    def __init__(self, parts: Parts, links: Links) -> None:
+        self._parts = parts
+        self._links = links
+
+    async def step(self, cluster_id: str) -> Step:
+        with self._parts.database.read() as session:
+            cluster = session.get_one(Cluster, cluster_id)
+        if cluster.deleted_at is not None:
+            return Forget()
+        move = {Target.UP: self._bring_up, Target.STOPPED: self._stop, Target.DOWN: self._take_down}
+        try:
+            return await move[cluster.target](cluster, self._provider(cluster))
+        except (ProviderError, AgentError, SkyError, OSError) as error:
+            return self._failed(cluster, error)
+
+    async def _bring_up(self, cluster: Cluster, provider: Provider) -> Step:
+        if cluster.provisioned:
+            nodes = await self._nodes(cluster, provider)
+        else:
+            nodes = await self._create(cluster, provider)
+        states = {node.state for node in nodes}
+        if not nodes:
+            return await self._forget(cluster, "Its nodes were deleted from outside.")
+        if len(nodes) < cluster.num_nodes:
+            lost = f"Only {len(nodes)} of its {cluster.num_nodes} nodes are left."
+            raise ProviderError(ErrorKind.CAPACITY, lost, fix="Take it down and launch again.")
+        if NodeState.STOPPED in states:
+            return await self._restart(cluster, provider, nodes)
+        if states != {NodeState.RUNNING}:
+            changing = sorted(state.value for state in states - {NodeState.RUNNING})
+            return self._wait(cluster, f"Its nodes are {' or '.join(changing)}.")
+        if not self._links.is_open(cluster.id):
+            if cluster.ports:
+                await provider.open_ports(nodes, cluster.ports)
+            await self._links.open(cluster, provider, nodes)
+        self._mark_up(cluster)
+        return RESYNC
+
+    async def _create(self, cluster: Cluster, provider: Provider) -> list[Node]:
+        tags = {**cluster.wanted.get("labels", {}), **self._tags(cluster)}
+        tags["sky-jupyter-name"] = cluster.name
+        request = NodeRequest(
+            from_json(Offer, cluster.offer), cluster.num_nodes, tags, cluster.ports
+        )
+        nodes = await provider.create(request, cluster.create_token)
+        with self._updating(cluster) as (session, row, now):
+            row.provisioned = True
+            transitions.begin_usage(session, row, now)
+        return nodes
+
+    async def _restart(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> Step:
+        await self._links.close(cluster.id)
+        with self._updating(cluster) as (session, row, now):
+            if all(node.state is NodeState.STOPPED for node in nodes):
+                transitions.end_released_jobs(session, row, "Its cluster stopped.", now)
+            if row.target is Target.UP and row.up_deadline is None:
+                transitions.fail_unreleased_jobs(session, row, "Its cluster stopped.", now)
+                because = "Its nodes were stopped from outside. Its disk is kept."
+                transitions.want_end(session, row, Target.STOPPED, now, because)
+            if row.target is not Target.UP:
+                return Wait(0)
+            transitions.begin_usage(session, row, now)
+        await provider.start(nodes)
+        return Wait(0)
+
+    def _mark_up(self, cluster: Cluster) -> None:
+        with self._updating(cluster) as (session, row, now):
+            row.observed_at = now
+            if row.target is Target.UP:
+                row.status, row.reason, row.up_deadline = ClusterStatus.UP, None, None
+                for job in jobs_of(session, row.id, IS_ACTIVE, Job.released.is_(False)):
+                    job.released, job.reason = True, None
+        self._links.nudge(cluster.id)
+
+    async def _stop(self, cluster: Cluster, provider: Provider) -> Step:
+        nodes = await self._nodes(cluster, provider)
+        if any(node.state in (NodeState.PENDING, NodeState.RUNNING) for node in nodes):
+            await self._links.wind_down(cluster, provider, nodes)
+            await provider.stop(nodes)
+            nodes = await self._nodes(cluster, provider)
+        if not nodes:
+            return await self._forget(cluster, "It has no nodes.")
+        if any(node.state is not NodeState.STOPPED for node in nodes):
+            return self._wait(cluster, "Its nodes are stopping.")
+        await self._links.close(cluster.id)
+        with self._updating(cluster) as (session, row, now):
+            transitions.end_released_jobs(session, row, "Its cluster stopped.", now)
+            transitions.end_usage(session, row, now)
+            row.provisioned, row.observed_at = True, now
+            if row.target is Target.STOPPED:
+                row.status = ClusterStatus.STOPPED
+                row.reason = row.end_reason
+        return RESYNC
+
+    async def _take_down(self, cluster: Cluster, provider: Provider) -> Step:
+        if nodes := await self._nodes(cluster, provider):
+            await self._links.wind_down(cluster, provider, nodes)
+            await provider.terminate(nodes)
+            if await self._nodes(cluster, provider):
+                return self._wait(cluster, "Its nodes are terminating.")
+        return await self._forget(cluster, cluster.end_reason)
+
+    async def _forget(self, cluster: Cluster, reason: str | None) -> Step:
+        await self._links.close(cluster.id)
+        with self._updating(cluster) as (session, row, now):
+            transitions.forget_cluster(session, row, reason, now)
+        log.info("Cluster %s is gone. %s", cluster.name, reason or "")
+        return Forget()
+
+    def _wait(self, cluster: Cluster, reason: str) -> Step:
+        with self._updating(cluster) as (session, row, now):
+            row.observed_at = now
+            if row.target is cluster.target:
+                transitions.hold_up(session, row, reason, now, is_final=False)
+        return _POLL
+
+    def _failed(self, cluster: Cluster, error: Exception) -> Step:
+        reason = f"{getattr(error, 'message', error)} {getattr(error, 'fix', None) or ''}".strip()
+        log.warning("Cluster %s: %s", cluster.name, reason)
+        is_final = isinstance(error, ProviderError) and error.kind not in _PASSING_ERRORS
+        with self._updating(cluster) as (session, row, now):
+            if row.purge:
+                purged = f"It was purged, and its nodes may still exist. {reason}"
+                transitions.forget_cluster(session, row, purged, now)
+            elif row.target is cluster.target:
+                transitions.hold_up(session, row, reason, now, is_final=is_final)
+        if row.deleted_at is not None:
+            self._links.drop(cluster.id)
+        return Retry() if row.target is cluster.target and not row.purge else Wait(0)
+
+    def _provider(self, cluster: Cluster) -> Provider:
+        providers = self._parts.providers
+        if cluster.provider not in providers.names:
+            raise SkyError(f"Its provider, {cluster.provider}, is no longer installed.")
+        account = providers.accounts(cluster.owner).get(cluster.provider, cluster.account)
+        if account != cluster.account and not providers.is_embedded(cluster.provider):
+            # Its nodes would not be listed, which must not be taken for their being gone.
+            raise SkyError(
+                f"It was made under the account {cluster.account}, but {account} is in use.",
+                fix=f"Switch back and run `check {cluster.provider}`.",
+            )
+        return providers.get(cluster.provider)
+
+    async def _nodes(self, cluster: Cluster, provider: Provider) -> list[Node]:
+        return await provider.list_nodes(self._tags(cluster))
+
+    def _tags(self, cluster: Cluster) -> Tags:
+        return cluster_tags(self._parts.broker_id, cluster)
+
+    @contextlib.contextmanager
+    def _updating(self, cluster: Cluster) -> Iterator[tuple[Session, Cluster, float]]:
+        with self._parts.database.write() as session:
+            yield session, session.get_one(Cluster, cluster.id), self._parts.now()

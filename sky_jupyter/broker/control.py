@@ -1,0 +1,125 @@
+"""Requests that change what is wanted of clusters and jobs. Each records it and returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import update
+from sqlalchemy.orm import Session
+
+from sky_jupyter.broker import transitions
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.errors import ClusterNotUp, DiskFull, Run, Unsupported, UsageError
+from sky_jupyter.providers import Capability
+from sky_jupyter.records import ClusterInfo, JobInfo, JobStatus
+from sky_jupyter.state import queries
+from sky_jupyter.state.describing import describe_cluster, describe_job
+from sky_jupyter.state.models import Cluster, Job, Target
+
+
+class Control:
+    def __init__(self, parts: Parts, wake: Callable[[Cluster], None]) -> None:
+        self._parts = parts
+        self._wake = wake
+
+    def start(self, owner: str, names: Sequence[str], timeout_seconds: float) -> list[ClusterInfo]:
+        def change(_session: Session, cluster: Cluster) -> None:
+            _refuse_if_deleting(cluster)
+            transitions.want_up(cluster, self._parts.now() + timeout_seconds)
+
+        return self._change_clusters("start", owner, names, change)
+
+    def stop(self, owner: str, names: Sequence[str]) -> list[ClusterInfo]:
+        def change(session: Session, cluster: Cluster) -> None:
+            _refuse_if_deleting(cluster)
+            if Capability.STOP not in self._parts.providers.get(cluster.provider).capabilities:
+                raise Unsupported(
+                    f"Cluster {cluster.name!r} is on {cluster.provider}, which cannot stop nodes.",
+                    fix=Run("down", cluster.name),
+                )
+            transitions.want_end(session, cluster, Target.STOPPED, self._parts.now())
+
+        return self._change_clusters("stop", owner, names, change)
+
+    def down(self, owner: str, names: Sequence[str], *, purge: bool) -> list[ClusterInfo]:
+        def change(session: Session, cluster: Cluster) -> None:
+            transitions.want_end(session, cluster, Target.DOWN, self._parts.now())
+            cluster.purge = cluster.purge or purge
+            # Whoever deletes a cluster is done with its jobs, and wants no replay of them.
+            session.execute(update(Job).where(Job.cluster_id == cluster.id).values(end_seen=True))
+
+        return self._change_clusters("down", owner, names, change)
+
+    def cancel(
+        self, owner: str, cluster_name: str, numbers: Sequence[int] | None, *, everything: bool
+    ) -> list[JobInfo]:
+        """Cancel the numbered jobs, all that are active, or else the latest that runs."""
+
+        def choose(session: Session) -> list[Job]:
+            cluster = queries.latest_cluster(session, owner, cluster_name)
+            if numbers is not None and not everything:
+                return [queries.numbered_job(session, cluster, number) for number in numbers]
+            active = queries.jobs_of(session, cluster.id, queries.IS_ACTIVE)
+            started = (JobStatus.SETTING_UP, JobStatus.RUNNING)
+            running = [job for job in active if job.status in started]
+            return active if everything else (running or active)[-1:]
+
+        return self._cancel_jobs(choose)
+
+    def cancel_job(self, owner: str, job_id: str) -> JobInfo:
+        return self._cancel_jobs(lambda session: [queries.owned_job(session, owner, job_id)])[0]
+
+    def mark_seen(self, owner: str, job_id: str) -> None:
+        with self._parts.database.write() as session:
+            if queries.owned_job(session, owner, job_id).status.is_final:
+                # Not through the row: nobody can see this change, so it needs no event.
+                session.execute(update(Job).where(Job.id == job_id).values(end_seen=True))
+
+    def _cancel_jobs(self, choose: Callable[[Session], list[Job]]) -> list[JobInfo]:
+        jobs: list[Job] = []
+
+        def record(session: Session) -> None:
+            jobs[:] = choose(session)
+            for job in jobs:
+                transitions.want_cancel(session, job, None, self._parts.now())
+
+        self._write_even_if_full(record)
+        for cluster in {job.cluster for job in jobs}:
+            self._wake(cluster)
+        return [describe_job(job) for job in jobs]
+
+    def _change_clusters(
+        self,
+        verb: str,
+        owner: str,
+        names: Sequence[str],
+        change: Callable[[Session, Cluster], None],
+    ) -> list[ClusterInfo]:
+        if not names:
+            raise UsageError(f"{verb} needs a cluster's name, or '*' for all of them.")
+        clusters: list[Cluster] = []
+
+        def record(session: Session) -> None:
+            clusters[:] = queries.matching_clusters(session, owner, names)
+            for cluster in clusters:
+                change(session, cluster)
+                cluster.last_command = f"{verb} {cluster.name}"
+
+        self._write_even_if_full(record)
+        for cluster in clusters:
+            self._wake(cluster)
+        return [describe_cluster(cluster) for cluster in clusters]
+
+    def _write_even_if_full(self, record: Callable[[Session], None]) -> None:
+        try:
+            with self._parts.database.write() as session:
+                record(session)
+        except DiskFull:
+            # That failure gave up the reserve, so there is room now.
+            with self._parts.database.write() as session:
+                record(session)
+
+
+def _refuse_if_deleting(cluster: Cluster) -> None:
+    if cluster.target is Target.DOWN:
+        raise ClusterNotUp(f"Cluster {cluster.name!r} is being deleted.", fix=Run("status"))

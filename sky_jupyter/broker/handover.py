@@ -1,0 +1,138 @@
+"""Getting recorded jobs and cancellations to the node. Doing either twice changes nothing."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from collections.abc import Callable
+
+from node_runtime.client import AgentClient
+from node_runtime.errors import AgentRefused
+from node_runtime.files.errors import TransferError
+from node_runtime.files.push import push_tree
+from node_runtime.wire import JobSpec, JobStatus, from_json
+from sky_jupyter.broker import transitions
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.state.models import Cluster, Job, Secret
+from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.signals import Waiter
+
+_PROGRESS_EVERY_SECONDS = 0.5
+
+
+class _Withdrawn(Exception):
+    """The job was cancelled while its files were on their way."""
+
+
+class Handover:
+    def __init__(
+        self, parts: Parts, cluster_id: str, agent: AgentClient, wake_cluster: Callable[[str], None]
+    ) -> None:
+        self._parts = parts
+        self._cluster_id = cluster_id
+        self._agent = agent
+        self._wake_cluster = wake_cluster
+        self._submissions = Waiter()
+        self._cancellations = Waiter()
+        self._progress_at = 0.0
+
+    def nudge(self) -> None:
+        self._submissions.wake()
+        self._cancellations.wake()
+
+    async def submit_jobs(self) -> None:
+        """One at a time and in order, so that the queue's order is the order of submission."""
+        last_number = 0
+        while True:
+            while job := self._next_job(last_number):
+                await self._submit(job)
+                last_number = job.number
+            await self._submissions.wait()
+
+    async def cancel_jobs(self) -> None:
+        asked: set[int] = set()
+        while True:
+            with self._parts.database.read() as session:
+                jobs = jobs_of(session, self._cluster_id, IS_ACTIVE, Job.cancel_wanted.is_(True))
+            # Newest first, or each cancellation would make room for a job that is next to go.
+            for job in reversed(jobs):
+                if job.number not in asked:
+                    await self._agent.cancel(job.number)
+            asked = {job.number for job in jobs}
+            await self._cancellations.wait()
+
+    def _next_job(self, after: int) -> Job | None:
+        with self._parts.database.read() as session:
+            waiting = (Job.status == JobStatus.INIT, Job.released.is_(True), Job.number > after)
+            return next(iter(jobs_of(session, self._cluster_id, *waiting, limit=1)), None)
+
+    async def _submit(self, job: Job) -> None:
+        if job.cancel_wanted:
+            return
+        try:
+            if job.replaces_id:
+                await self._wait_for_end(job, job.replaces_id)
+            await self._push_files(job)
+            await self._agent.submit(self._take_spec(job))
+        except _Withdrawn:
+            return
+        except (AgentRefused, TransferError) as refusal:
+            self._fail(job, str(refusal))
+
+    async def _wait_for_end(self, job: Job, other_id: str) -> None:
+        database = self._parts.database
+        with database.signals.listen(other_id, job.id) as changes:
+            while True:
+                with database.read() as session:
+                    other = session.get_one(Job, other_id)
+                if other.status.is_final:
+                    return
+                self._explain(job, f"Waiting for job {other.number}, which it replaces, to end.")
+                await changes.wait()
+
+    async def _push_files(self, job: Job) -> None:
+        self._progress_at = asyncio.get_running_loop().time()
+        for destination, tree_id in job.trees.items():
+            progress = functools.partial(self._show_progress, job, destination)
+            await push_tree(
+                self._agent.call, self._parts.files, tree_id, destination, progress=progress
+            )
+
+    def _show_progress(self, job: Job, destination: str, sent: int, total: int) -> None:
+        now = asyncio.get_running_loop().time()
+        if now - self._progress_at >= _PROGRESS_EVERY_SECONDS:
+            self._progress_at = now
+            self._explain(job, f"Copying {destination}: {sent >> 20:,} of {total >> 20:,} MB.")
+
+    def _explain(self, job: Job, reason: str) -> None:
+        with self._parts.database.write() as session:
+            _still_wanted(session.get_one(Job, job.id)).reason = reason
+
+    def _take_spec(self, job: Job) -> JobSpec:
+        """Also records that the cluster's disk is in use, before that can become true."""
+        with self._parts.database.write() as session:
+            row = _still_wanted(session.get_one(Job, job.id))
+            row.cluster.used = True
+            row.cluster.trees = row.cluster.trees | row.trees
+            sealed = session.get_one(Secret, row.spec_id)
+            return from_json(JobSpec, self._parts.vault.reveal(sealed))
+
+    def _fail(self, job: Job, reason: str) -> None:
+        now = self._parts.now()
+        with self._parts.database.write() as session:
+            row = session.get_one(Job, job.id)
+            # A job that the node has reported after all is the node's to end.
+            if row.status is JobStatus.INIT:
+                transitions.end_job(session, row, JobStatus.FAILED_DRIVER, reason, now)
+            cluster = session.get_one(Cluster, self._cluster_id)
+            is_undone = not cluster.used and not jobs_of(session, cluster.id, IS_ACTIVE, limit=1)
+            if is_undone:
+                transitions.give_up(session, cluster, reason, now)
+        if is_undone:
+            self._wake_cluster(self._cluster_id)
+
+
+def _still_wanted(job: Job) -> Job:
+    if job.cancel_wanted or job.status is not JobStatus.INIT:
+        raise _Withdrawn
+    return job

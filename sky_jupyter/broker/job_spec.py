@@ -1,0 +1,137 @@
+"""From a submitted task to what the node is told to run."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from node_runtime.wire import JobSpec, Setup
+from sky_jupyter.errors import InvalidTask
+from sky_jupyter.spec import Config, Resources, Task
+from sky_jupyter.state.describing import describe_cpus
+from sky_jupyter.state.models import Cluster
+from sky_jupyter.state.vault import Vault, named_secret
+from sky_jupyter.submission import Submission
+
+WORKDIR = "~/sky_workdir"
+
+
+@dataclass(frozen=True)
+class Request:
+    """A submission, read and checked."""
+
+    owner: str
+    submission: Submission
+    task: Task
+    config: Config
+    secrets: Mapping[str, str]
+
+    @property
+    def is_launch(self) -> bool:
+        return self.submission.verb == "launch"
+
+    @property
+    def trees(self) -> dict[str, str]:
+        """The tree for each destination. The workdir goes first: a mount may lie inside it."""
+        workdir, mounts = self.submission.workdir, self.submission.mounts
+        uploads = {WORKDIR: workdir, **mounts} if workdir else mounts
+        return {destination: upload.tree_id for destination, upload in uploads.items()}
+
+
+def resolve_secrets(session: Session, vault: Vault, owner: str, task: Task) -> dict[str, str]:
+    """Fill the task's blank secrets from the owner's store."""
+    values = {}
+    for name, value in task.secrets.items():
+        if value is None:
+            stored = named_secret(session, owner, name)
+            if stored is None:
+                raise InvalidTask(
+                    f"The secret {name} has no value.",
+                    fix=f"Pass --secret {name} to take it from the environment, or store it "
+                    f"once with `secret set {name}`.",
+                    key=f"secrets.{name}",
+                )
+            value = vault.reveal(stored)
+        values[name] = value
+    return values
+
+
+def build_spec(
+    vault: Vault,
+    request: Request,
+    cluster: Cluster,
+    wanted: Resources,
+    *,
+    embedded: bool,
+    now: float,
+) -> JobSpec:
+    task, number = request.task, cluster.last_job_number
+    return JobSpec(
+        id=number,
+        name=task.name,
+        setup=_setup(vault, request),
+        run=task.run,
+        envs={**_standard_variables(cluster, number, now), **task.envs},
+        secrets=dict(request.secrets),
+        base_environment=request.submission.environment if embedded else None,
+        cpus=wanted.cpus.value if wanted.cpus else 0,
+        gpus=wanted.accelerators.count if wanted.accelerators else 0,
+        priority=wanted.priority or 0,
+        cancel_grace_seconds=request.config.cancel_grace_seconds,
+    )
+
+
+def describe_reservation(spec: JobSpec, cluster: Cluster) -> str:
+    cpus = describe_cpus(spec.cpus or 0.5)
+    return f"{cpus}, {cluster.offer['accelerator']}:{spec.gpus:g}" if spec.gpus else cpus
+
+
+def submission_notes(request: Request, cluster: Cluster) -> list[str]:
+    """Say what part of the task is left out, or would behave unexpectedly."""
+    task, notes = request.task, []
+    if not request.is_launch:
+        present = {"setup": task.setup, "file_mounts": task.file_mounts or task.storage_mounts}
+        if skipped := [key for key, value in present.items() if value]:
+            notes.append(f"exec leaves out {' and '.join(skipped)}; launch applies them.")
+    elif task.setup and request.submission.no_setup:
+        notes.append("Setup is skipped, because of --no-setup.")
+    ours, theirs = cluster.interpreter, request.submission.interpreter
+    if ours and theirs and ours["site_packages"] != theirs.site_packages:
+        notes.append(
+            f"This cluster sees the packages of {ours['executable']}, which launched it, and not "
+            f"those of {theirs.executable}."
+        )
+    return notes
+
+
+def _setup(vault: Vault, request: Request) -> Setup | None:
+    task, submission = request.task, request.submission
+    if not (task.setup and request.is_launch) or submission.no_setup:
+        return None
+    inputs = {
+        "the setup script": task.setup,
+        "the envs": task.envs,
+        "the secrets": request.secrets,
+        "the file mounts": {where: each.fingerprint for where, each in submission.mounts.items()},
+        "the workdir": submission.workdir and submission.workdir.fingerprint,
+    }
+    return Setup(task.setup, {name: vault.digest(value) for name, value in inputs.items()})
+
+
+def _standard_variables(cluster: Cluster, number: int, now: float) -> dict[str, str]:
+    stamp = time.strftime("%Y-%m-%d-%H-%M-%S", time.localtime(now)) + f"-{int(now % 1 * 1e6):06}"
+    where = {
+        "cluster_name": cluster.name,
+        "cloud": cluster.provider,
+        "region": cluster.offer["region"],
+        "zone": cluster.offer["zone"],
+    }
+    return {
+        "SKYPILOT_TASK_ID": f"sky-{stamp}_{cluster.name}_{number}",
+        "SKYPILOT_CLUSTER_INFO": json.dumps(where),
+        "SKYPILOT_USER": cluster.owner,
+    }

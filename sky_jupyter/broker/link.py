@@ -1,0 +1,130 @@
+"""One connection to a cluster's head: jobs go out, and reports and logs come back.
+
+It keeps nothing that matters. Whatever breaks it, the next one goes on from the state and from
+the lengths of the mirrored logs.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+from node_runtime.client import AgentClient
+from node_runtime.errors import AgentError, AgentUnreachable
+from node_runtime.wire import FeedRequest, JobReport, JobStatus, LogChunk
+from sky_jupyter.broker import transitions
+from sky_jupyter.broker.handover import Handover
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.errors import SkyError
+from sky_jupyter.state.models import Cluster, Job
+from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.signals import Waiter
+
+log = logging.getLogger(__name__)
+
+# Databases limit the values in one statement.
+_REPORTS_IN_ONE_WRITE = 500
+
+
+class Link:
+    def __init__(
+        self, parts: Parts, cluster_id: str, agent: AgentClient, wake_cluster: Callable[[str], None]
+    ) -> None:
+        self.failure: BaseException | None = None
+        self.heard_at: float | None = None
+        self.lifetime_seconds = 0.0
+        self._parts = parts
+        self._cluster_id = cluster_id
+        self._agent = agent
+        self._wake_cluster = wake_cluster
+        self._handover = Handover(parts, cluster_id, agent, wake_cluster)
+        self._news = Waiter()
+        self._task = asyncio.create_task(self._run())
+
+    async def opened(self) -> None:
+        while self.heard_at is None:
+            await self._await_news(None)
+
+    def nudge(self) -> None:
+        self._handover.nudge()
+
+    async def drain(self, patience_seconds: float) -> None:
+        """End everything on the node, and return when the last report and log byte are here."""
+        await self._agent.quiesce()
+        while self._has_released_jobs():
+            await self._await_news(patience_seconds)
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._agent.close()
+
+    async def closed(self) -> None:
+        await asyncio.wait([self._task])
+
+    async def _await_news(self, timeout_seconds: float | None) -> None:
+        if self.failure is None and not await self._news.wait(timeout_seconds):
+            raise AgentUnreachable("The node stopped reporting.")
+        if self.failure:
+            raise self.failure
+
+    async def _run(self) -> None:
+        began_at = self._parts.now()
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._mirror(self._feed_request()))
+                group.create_task(self._handover.submit_jobs())
+                group.create_task(self._handover.cancel_jobs())
+        except ExceptionGroup as failures:
+            self.failure = failures.exceptions[0]
+        self.lifetime_seconds = self._parts.now() - began_at
+        is_expected = isinstance(self.failure, AgentError | SkyError)
+        log.warning(
+            "A link broke: %s", self.failure, exc_info=None if is_expected else self.failure
+        )
+        self._agent.close()
+        self._news.wake()
+        if self.heard_at is not None:
+            self._wake_cluster(self._cluster_id)
+
+    def _feed_request(self) -> FeedRequest:
+        with self._parts.database.read() as session:
+            active = jobs_of(session, self._cluster_id, IS_ACTIVE)
+            last = session.get_one(Cluster, self._cluster_id).last_job_number
+        # The node may or may not have the jobs that it has not reported yet.
+        unreported = [job.number for job in active if job.status is JobStatus.INIT]
+        offsets = {
+            job.number: self._parts.logs.size(self._cluster_id, job.number)
+            for job in active
+            if job.status is not JobStatus.INIT
+        }
+        return FeedRequest(offsets, after=min(unreported, default=last + 1) - 1)
+
+    async def _mirror(self, request: FeedRequest) -> None:
+        async with contextlib.aclosing(self._agent.feed(request)) as batches:
+            async for batch in batches:
+                is_first, self.heard_at = self.heard_at is None, self._parts.now()
+                reports = []
+                for item in batch:
+                    if isinstance(item, LogChunk):
+                        self._parts.logs.append(
+                            self._cluster_id, item.job_id, item.offset, item.data
+                        )
+                    else:
+                        reports.append(item)
+                for start in range(0, len(reports), _REPORTS_IN_ONE_WRITE):
+                    self._record(reports[start : start + _REPORTS_IN_ONE_WRITE])
+                if batch or is_first:
+                    self._news.wake()
+
+    def _record(self, reports: list[JobReport]) -> None:
+        latest = {report.id: report for report in reports}
+        with self._parts.database.write() as session:
+            for job in jobs_of(session, self._cluster_id, Job.number.in_(latest)):
+                transitions.apply_report(session, job, latest[job.number])
+
+    def _has_released_jobs(self) -> bool:
+        with self._parts.database.read() as session:
+            released = Job.released.is_(True)
+            return bool(jobs_of(session, self._cluster_id, IS_ACTIVE, released, limit=1))

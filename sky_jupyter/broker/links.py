@@ -1,0 +1,97 @@
+"""The open link to each cluster's head."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from node_runtime.errors import AgentError, AgentUnreachable
+from node_runtime.wire import Interpreter, from_json
+from sky_jupyter.broker.link import Link
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.errors import SkyError
+from sky_jupyter.providers import Node, NodeState, Provider, ProviderError
+from sky_jupyter.state.models import Cluster, Job
+from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+
+log = logging.getLogger(__name__)
+
+# A link that breaks this soon after opening, twice over, would do so again at once.
+_SHORT_LIFE_SECONDS = 2
+# How long a node may be silent before `stop` and `down` go ahead without its last words.
+_WIND_DOWN_PATIENCE_SECONDS = 15
+
+
+class Links:
+    def __init__(self, parts: Parts, wake_cluster: Callable[[str], None]) -> None:
+        self._parts = parts
+        self._wake_cluster = wake_cluster
+        self._links: dict[str, Link] = {}
+        self._short_lives: dict[str, int] = {}
+
+    def is_open(self, cluster_id: str) -> bool:
+        return cluster_id in self._links and self._links[cluster_id].failure is None
+
+    def heard_at(self, cluster_id: str) -> float | None:
+        return self._links[cluster_id].heard_at if self.is_open(cluster_id) else None
+
+    def nudge(self, cluster_id: str) -> None:
+        """There may be jobs to hand over or to cancel."""
+        if link := self._links.get(cluster_id):
+            link.nudge()
+
+    async def open(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> None:
+        """Return once the head answers. Raises why links keep breaking, to be shown and slowed."""
+        self._raise_if_flapping(cluster.id)
+        interpreter = from_json(Interpreter, cluster.interpreter) if cluster.interpreter else None
+        agent = await self._parts.agents.connect(
+            provider, nodes[0], cluster.offer["cpus"], interpreter
+        )
+        link = self._links[cluster.id] = Link(self._parts, cluster.id, agent, self._wake_cluster)
+        try:
+            await link.opened()
+        except BaseException:
+            await self.close(cluster.id)
+            raise
+
+    async def wind_down(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> None:
+        """End the jobs gently and collect their last output, as far as the node allows."""
+        with self._parts.database.read() as session:
+            has_jobs = bool(jobs_of(session, cluster.id, IS_ACTIVE, Job.released.is_(True)))
+        try:
+            if has_jobs and not self.is_open(cluster.id) and nodes[0].state is NodeState.RUNNING:
+                async with asyncio.timeout(_WIND_DOWN_PATIENCE_SECONDS):
+                    await self.open(cluster, provider, nodes)
+            if self.is_open(cluster.id):
+                await self._links[cluster.id].drain(_WIND_DOWN_PATIENCE_SECONDS)
+        except (AgentError, ProviderError, SkyError, OSError) as error:
+            log.warning("Cluster %s: its last output was not collected: %r", cluster.name, error)
+        finally:
+            await self.close(cluster.id)
+
+    def drop(self, cluster_id: str) -> Link | None:
+        self._short_lives.pop(cluster_id, None)
+        if link := self._links.pop(cluster_id, None):
+            link.close()
+        return link
+
+    async def close(self, cluster_id: str) -> None:
+        if link := self.drop(cluster_id):
+            await link.closed()
+
+    async def close_all(self) -> None:
+        for cluster_id in list(self._links):
+            await self.close(cluster_id)
+
+    def _raise_if_flapping(self, cluster_id: str) -> None:
+        broken = self._links.pop(cluster_id, None)
+        if broken is None:
+            return
+        is_short = broken.lifetime_seconds < _SHORT_LIFE_SECONDS
+        count = self._short_lives.get(cluster_id, 0) + 1 if is_short else 0
+        self._short_lives[cluster_id] = count
+        if count > 1 and isinstance(broken.failure, SkyError):
+            raise broken.failure
+        if count > 1:
+            raise AgentUnreachable(f"The link to its node keeps breaking: {broken.failure}")

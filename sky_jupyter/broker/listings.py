@@ -1,0 +1,68 @@
+"""What clients read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from sky_jupyter.broker.links import Links
+from sky_jupyter.records import ClusterInfo, JobInfo
+from sky_jupyter.state import event_log, queries
+from sky_jupyter.state.database import Database
+from sky_jupyter.state.describing import describe_cluster, describe_job
+from sky_jupyter.state.models import Cluster, Job
+
+
+class Listings:
+    def __init__(self, database: Database, links: Links) -> None:
+        self._database = database
+        self._links = links
+
+    def clusters(self, owner: str, patterns: Sequence[str]) -> list[ClusterInfo]:
+        with self._database.read() as session:
+            found = queries.matching_clusters(session, owner, patterns)
+        return [self._with_last_heartbeat(describe_cluster(cluster)) for cluster in found]
+
+    def jobs(self, owner: str, patterns: Sequence[str], *, only_active: bool) -> list[JobInfo]:
+        conditions = [queries.IS_ACTIVE] if only_active else []
+        with self._database.read() as session:
+            return [
+                describe_job(job)
+                for cluster in queries.matching_clusters(session, owner, patterns)
+                for job in reversed(queries.jobs_of(session, cluster.id, *conditions))
+            ]
+
+    def job(self, owner: str, job_id: str) -> JobInfo:
+        with self._database.read() as session:
+            return describe_job(queries.owned_job(session, owner, job_id))
+
+    def find_job(self, owner: str, cluster_name: str, number: int | None) -> JobInfo:
+        with self._database.read() as session:
+            cluster = queries.latest_cluster(session, owner, cluster_name)
+            number = cluster.last_job_number if number is None else number
+            return describe_job(queries.numbered_job(session, cluster, number))
+
+    def snapshot(self, owner: str, ids: Sequence[str]) -> tuple[int, dict[str, Any]]:
+        """Return a cursor, and at it the objects with these ids, or all live clusters and jobs."""
+        clusters = select(Cluster).where(Cluster.owner == owner)
+        jobs = select(Job).where(Job.owner == owner)
+        if ids:
+            clusters, jobs = clusters.where(Cluster.id.in_(ids)), jobs.where(Job.id.in_(ids))
+        else:
+            clusters = clusters.where(Cluster.live_name.is_not(None))
+            jobs = jobs.where(Job.cluster_id.in_(clusters.with_only_columns(Cluster.id)))
+        with self._database.read() as session:
+            return event_log.latest_cursor(session), {
+                "clusters": [vars(describe_cluster(each)) for each in session.scalars(clusters)],
+                "jobs": [vars(describe_job(each)) for each in session.scalars(jobs)],
+            }
+
+    def _with_last_heartbeat(self, info: ClusterInfo) -> ClusterInfo:
+        """Heartbeats are not written down, so that an idle broker leaves its disk alone."""
+        heard_at = self._links.heard_at(info.id)
+        if heard_at is None or heard_at < (info.observed_at or 0):
+            return info
+        return dataclasses.replace(info, observed_at=heard_at)

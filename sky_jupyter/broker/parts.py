@@ -1,0 +1,26 @@
+"""What every part of the broker works with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from node_runtime.files.store import FileStore
+from sky_jupyter.broker.log_mirror import LogMirror
+from sky_jupyter.broker.provider_set import ProviderSet
+from sky_jupyter.nodes.agents import Agents
+from sky_jupyter.state.database import Database
+from sky_jupyter.state.vault import Vault
+
+
+@dataclass(frozen=True)
+class Parts:
+    # Tags everything that this broker creates.
+    broker_id: str
+    database: Database
+    vault: Vault
+    files: FileStore
+    logs: LogMirror
+    providers: ProviderSet
+    agents: Agents
+    now: Callable[[], float]

@@ -1,0 +1,83 @@
+"""The providers that this broker has, and which of them each owner has enabled."""
+
+from __future__ import annotations
+
+import asyncio
+import difflib
+import time
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import select
+
+from sky_jupyter.errors import UsageError
+from sky_jupyter.providers import Caller, Capability, Provider, ProviderError
+from sky_jupyter.records import ProviderInfo
+from sky_jupyter.state.database import Database
+from sky_jupyter.state.models import EnabledProvider
+
+
+class ProviderSet:
+    def __init__(
+        self, database: Database, names: Sequence[str], load: Callable[[str], Provider]
+    ) -> None:
+        self.names = tuple(names)
+        self._database = database
+        self._load = load
+        self._loaded: dict[str, Provider] = {}
+
+    def get(self, name: str) -> Provider:
+        if name not in self._loaded:
+            self._loaded[name] = self._load(name)
+        return self._loaded[name]
+
+    def is_embedded(self, name: str) -> bool:
+        return Capability.EMBEDDED in self.get(name).capabilities
+
+    def accounts(self, owner: str) -> dict[str, str]:
+        """Return the account that `check` found for each provider that it enabled."""
+        with self._database.read() as session:
+            rows = session.scalars(select(EnabledProvider).where(EnabledProvider.owner == owner))
+            return {row.name: row.account for row in rows if row.name in self.names}
+
+    async def check(
+        self, owner: str, names: Sequence[str], caller: Caller, allowed: Sequence[str] | None
+    ) -> list[ProviderInfo]:
+        """Test and enable the named providers. With no names, report and change nothing."""
+        names = [name.lower() for name in names]
+        for name in names:
+            if name not in self.names:
+                raise self._unknown(name)
+        checks = (
+            self._check_one(owner, name, caller, allowed, enable=bool(names))
+            for name in names or self.names
+        )
+        return await asyncio.gather(*checks)
+
+    async def close(self) -> None:
+        for provider in self._loaded.values():
+            await provider.close()
+
+    async def _check_one(
+        self, owner: str, name: str, caller: Caller, allowed: Sequence[str] | None, *, enable: bool
+    ) -> ProviderInfo:
+        if allowed is not None and name not in allowed:
+            return ProviderInfo(name, "disabled", "allowed_clouds in the config leaves it out.")
+        if not (enable or name in self.accounts(owner) or self.is_embedded(name)):
+            return ProviderInfo(name, "disabled", f"`check {name}` enables it.")
+        try:
+            account = await self.get(name).check(caller)
+        except ProviderError as error:
+            return ProviderInfo(name, "failed", f"{error} {error.fix or ''}".strip())
+        if enable:
+            with self._database.write() as session:
+                session.merge(
+                    EnabledProvider(
+                        owner=owner, name=name, account=account.id, checked_at=time.time()
+                    )
+                )
+        return ProviderInfo(name, "enabled", account.summary)
+
+    def _unknown(self, name: str) -> UsageError:
+        nearest = difflib.get_close_matches(name, self.names, 1)
+        fix = f"Did you mean {nearest[0]!r}?" if nearest else f"It has: {', '.join(self.names)}."
+        return UsageError(f"This broker has no provider {name!r}.", fix=fix)

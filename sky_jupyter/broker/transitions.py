@@ -1,0 +1,140 @@
+"""The changes of state that several callers make, each inside the caller's transaction."""
+
+from __future__ import annotations
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from node_runtime.wire import JobReport, JobStatus
+from sky_jupyter.records import ClusterStatus
+from sky_jupyter.state.models import Cluster, Job, Target, UsageInterval
+from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.vault import discard_secret
+
+
+def apply_report(session: Session, job: Job, report: JobReport) -> None:
+    if job.status.is_final:
+        return
+    # When we asked for the end, we know the reason better than the node does.
+    ended_by_itself = report.status.is_final and report.status is not JobStatus.CANCELLED
+    if ended_by_itself or not job.cancel_wanted:
+        job.reason = report.reason
+    job.status = report.status
+    job.notes = [*job.notes, *(note for note in report.notes if note not in job.notes)]
+    job.exit_code = report.exit_code
+    job.started_at = report.started_at
+    job.ended_at = report.ended_at
+    if report.status is not JobStatus.INIT:
+        _discard_spec(session, job)
+
+
+def end_job(session: Session, job: Job, status: JobStatus, reason: str | None, now: float) -> None:
+    """For a job that is known not to be running."""
+    if not job.status.is_final:
+        job.status, job.reason, job.ended_at = status, reason, now
+        _discard_spec(session, job)
+
+
+def want_cancel(session: Session, job: Job, reason: str | None, now: float) -> None:
+    if not job.released:
+        end_job(session, job, JobStatus.CANCELLED, reason, now)
+    elif not job.status.is_final and not job.cancel_wanted:
+        job.cancel_wanted, job.reason = True, reason
+
+
+def end_released_jobs(session: Session, cluster: Cluster, reason: str, now: float) -> None:
+    """For when the provider has confirmed that the nodes no longer run."""
+    for job in jobs_of(session, cluster.id, IS_ACTIVE, Job.released.is_(True)):
+        if job.cancel_wanted:
+            end_job(session, job, JobStatus.CANCELLED, job.reason, now)
+        else:
+            end_job(session, job, JobStatus.FAILED_DRIVER, reason, now)
+
+
+def fail_unreleased_jobs(session: Session, cluster: Cluster, reason: str, now: float) -> None:
+    for job in jobs_of(session, cluster.id, IS_ACTIVE, Job.released.is_(False)):
+        end_job(session, job, JobStatus.FAILED_DRIVER, reason, now)
+
+
+def waiting_for(cluster: Cluster) -> str | None:
+    """The reason to give a job that cannot go to its cluster yet."""
+    if cluster.status is ClusterStatus.UP:
+        return None
+    return f"Waiting for the cluster. {cluster.reason or ''}".strip()
+
+
+def want_up(cluster: Cluster, deadline: float) -> None:
+    if cluster.target is not Target.UP:
+        cluster.target, cluster.status, cluster.reason = Target.UP, ClusterStatus.INIT, "Starting."
+    if cluster.status is not ClusterStatus.UP:
+        cluster.up_deadline = deadline
+
+
+def want_end(
+    session: Session, cluster: Cluster, target: Target, now: float, because: str | None = None
+) -> None:
+    """Ask for the cluster to be stopped or deleted, which cancels its jobs."""
+    if cluster.target is target:
+        return
+    stopping = target is Target.STOPPED
+    cluster.target, cluster.status, cluster.up_deadline = target, ClusterStatus.INIT, None
+    cluster.reason, cluster.end_reason = "Stopping." if stopping else "Being deleted.", because
+    reason = f"Its cluster was {'stopped' if stopping else 'taken down'}."
+    for job in jobs_of(session, cluster.id, IS_ACTIVE):
+        want_cancel(session, job, reason, now)
+
+
+def hold_up(session: Session, cluster: Cluster, reason: str, now: float, *, is_final: bool) -> None:
+    """Show why the cluster is not at its target, and give up on a start that cannot succeed."""
+    cluster.status, cluster.reason = ClusterStatus.INIT, reason
+    if cluster.up_deadline is not None and (is_final or now > cluster.up_deadline):
+        timed_out = "" if is_final else "It was not up within provision.timeout_seconds. "
+        give_up(session, cluster, timed_out + reason, now)
+        return
+    for job in jobs_of(session, cluster.id, IS_ACTIVE, Job.cancel_wanted.is_(False)):
+        job.reason = waiting_for(cluster)
+
+
+def give_up(session: Session, cluster: Cluster, reason: str, now: float) -> None:
+    """Undo a launch or a start. Nothing that may hold a user's data, or run a job, is touched."""
+    fail_unreleased_jobs(session, cluster, reason, now)
+    cluster.up_deadline = None
+    if not cluster.used:
+        want_end(session, cluster, Target.DOWN, now, because=reason)
+    elif not jobs_of(session, cluster.id, IS_ACTIVE, limit=1):
+        want_end(session, cluster, Target.STOPPED, now, because=reason)
+
+
+def forget_cluster(session: Session, cluster: Cluster, reason: str | None, now: float) -> None:
+    lost = f"Its cluster is gone. {reason or ''}".strip()
+    end_released_jobs(session, cluster, lost, now)
+    fail_unreleased_jobs(session, cluster, lost, now)
+    end_usage(session, cluster, now)
+    cluster.target, cluster.status = Target.DOWN, ClusterStatus.DELETED
+    cluster.reason, cluster.trees = reason, {}
+    cluster.live_name, cluster.deleted_at, cluster.observed_at = None, now, now
+
+
+def begin_usage(session: Session, cluster: Cluster, now: float) -> None:
+    if _open_interval(session, cluster) is None:
+        hourly_usd = cluster.offer["hourly_usd"] * cluster.num_nodes
+        session.add(UsageInterval(cluster_id=cluster.id, started_at=now, hourly_usd=hourly_usd))
+
+
+def end_usage(session: Session, cluster: Cluster, now: float) -> None:
+    if interval := _open_interval(session, cluster):
+        interval.ended_at = now
+
+
+def _open_interval(session: Session, cluster: Cluster) -> UsageInterval | None:
+    return session.scalar(
+        select(UsageInterval).where(
+            UsageInterval.cluster_id == cluster.id, UsageInterval.ended_at.is_(None)
+        )
+    )
+
+
+def _discard_spec(session: Session, job: Job) -> None:
+    if job.spec_id:
+        discard_secret(session, job.spec_id)
+        job.spec_id, job.trees = None, {}

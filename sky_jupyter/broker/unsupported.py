@@ -1,0 +1,51 @@
+"""Fields that parse but cannot run here, so that none is accepted and ignored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sky_jupyter.errors import Unsupported
+from sky_jupyter.spec import GitWorkdir, Task
+
+_REMOVE = "Remove it from the task."
+
+
+def refuse_unsupported(task: Task, *, with_mounts: bool) -> None:
+    found = dict(_unsupported_fields(task, with_mounts))
+    if not found:
+        return
+    (key, fix), *others = found.items()
+    also = f" Nor can {', '.join(name for name, _ in others)}." if others else ""
+    raise Unsupported(f"{key} cannot run in this version of sky-jupyter.{also}", fix=fix, key=key)
+
+
+def _unsupported_fields(task: Task, with_mounts: bool) -> Iterator[tuple[str, str]]:
+    if task.num_nodes > 1:
+        yield "num_nodes", "Only one node is supported: pass --num-nodes 1."
+    if isinstance(task.workdir, GitWorkdir):
+        yield "workdir.url", "Clone the repository, and name its folder as the workdir."
+    if with_mounts:
+        buckets = [where for where, source in task.file_mounts.items() if "://" in source]
+        for destination in [*buckets, *task.storage_mounts]:
+            yield f"file_mounts.{destination}", "Mount a local path, or download it in setup."
+    present = {
+        "service": task.service is not None,
+        "pool": task.pool is not None,
+        "volumes": task.volumes,
+        "config.hooks": task.hooks,
+        "event_callback": task.event_callback,
+        "inputs": task.inputs,
+        "outputs": task.outputs,
+        "api_server_access": task.api_server_access,
+        **{f"config.{name}": True for name in task.config},
+    }
+    yield from ((key, _REMOVE) for key, value in present.items() if value)
+    if task.managed_secrets:
+        yield "managed_secrets", "List the names under `secrets`; blank ones come from the store."
+    for wanted in task.resources:
+        if wanted.autostop and wanted.autostop.enabled:
+            yield "resources.autostop", _REMOVE
+        if wanted.job_recovery:
+            yield "resources.job_recovery", _REMOVE
+        if wanted.priority_class:
+            yield "resources.priority_class", "Use `priority`, a number."

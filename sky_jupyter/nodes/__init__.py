@@ -1,0 +1,1 @@
+"""Getting the runtime onto a node, and talking to it."""

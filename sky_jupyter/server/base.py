@@ -1,0 +1,91 @@
+"""What every route shares: authentication, authorization and the shape of errors."""
+
+from __future__ import annotations
+
+import errno
+import json
+from types import TracebackType
+from typing import Any
+
+from jupyter_server.auth.decorator import authorized
+from jupyter_server.base.handlers import APIHandler
+from tornado import web
+from tornado.iostream import StreamClosedError
+
+from node_runtime import __version__
+from sky_jupyter.errors import DiskFull, NotAuthorized, Run, SkyError, UsageError, error_to_json
+from sky_jupyter.records import VERSION_HEADER
+
+BROKER_SETTING = "sky_jupyter_broker"
+INFO_SETTING = "sky_jupyter_info"
+MAX_BODY_BYTES = 96 << 20
+
+
+class GuardedHandler(APIHandler):
+    """Checks each request before its method runs, so that no route can be left open."""
+
+    auth_resource = "sky-jupyter"
+
+    async def prepare(self) -> None:  # type: ignore[override]
+        await super().prepare()
+        if self._finished or self.request.method == "OPTIONS":
+            return
+        await (self._may_read() if self.request.method in ("GET", "HEAD") else self._may_execute())
+
+    @web.authenticated
+    @authorized(action="read", resource=auth_resource)
+    async def _may_read(self) -> None:
+        pass
+
+    # Any change can run code, so it takes the right that starting a kernel's code takes.
+    @web.authenticated
+    @authorized(action="execute", resource=auth_resource)
+    async def _may_execute(self) -> None:
+        pass
+
+    def set_default_headers(self) -> None:
+        super().set_default_headers()
+        self.set_header(VERSION_HEADER, __version__)
+        self.set_header("Cache-Control", "no-store")
+
+    def compute_etag(self) -> None:
+        return None
+
+    def send_error(self, status_code: int = 500, **kwargs: Any) -> None:
+        if not self._headers_written:
+            super().send_error(status_code, **kwargs)
+            return
+        # Ending politely would pass a cut-off answer for a whole one.
+        self.request.connection.close()  # type: ignore[union-attr]
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        error = _as_sky_error(kwargs.get("exc_info", (None, None))[1])
+        self.set_status(status_code if status_code != 500 else error.http_status)
+        self.finish(json.dumps({"error": error_to_json(error), "message": error.message}))
+
+    def log_exception(
+        self,
+        typ: type[BaseException] | None,
+        value: BaseException | None,
+        tb: TracebackType | None,
+    ) -> None:
+        if not isinstance(value, SkyError | web.HTTPError | StreamClosedError):
+            super().log_exception(typ, value, tb)
+
+
+def _as_sky_error(error: BaseException | None) -> SkyError:
+    if isinstance(error, SkyError):
+        return error
+    if isinstance(error, web.HTTPError):
+        if error.status_code in (401, 403):
+            return NotAuthorized(
+                "The request has no valid token or login, or its user may not do this.",
+                fix="For a remote broker, set SKY_JUPYTER_TOKEN to its token.",
+            )
+        return UsageError(f"The request was refused: {error}")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull("The broker's disk is full.", fix="Free some space and try again.")
+    return SkyError(
+        f"The broker failed with {type(error).__name__}. That is a fault in sky-jupyter.",
+        fix=Run("api", "logs"),
+    )

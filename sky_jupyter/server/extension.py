@@ -1,0 +1,37 @@
+"""The hooks that jupyter-server calls."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from jupyter_server.utils import url_path_join
+
+from sky_jupyter import discovery
+from sky_jupyter.errors import SkyError
+from sky_jupyter.home import Home
+from sky_jupyter.records import API_PATH
+from sky_jupyter.server.base import BROKER_SETTING
+
+if TYPE_CHECKING:
+    from jupyter_server.serverapp import ServerApp
+
+
+def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
+    # Imported here, so that a user's Lab never loads the broker's libraries.
+    if BROKER_SETTING in serverapp.web_app.settings:
+        from sky_jupyter.server.routes import ROUTES
+    else:
+        from sky_jupyter.server.forwarding import ROUTES
+    root = url_path_join(serverapp.base_url, API_PATH)
+    serverapp.web_app.add_handlers(".*$", [(root + path, handler) for path, handler in ROUTES])
+
+
+async def _start_jupyter_server_extension(serverapp: ServerApp) -> None:
+    """A home that has been used may have clusters to look after, so its broker starts now."""
+    home = Home.from_environment()
+    if discovery.remote_broker() is None and home.database.exists():
+        try:
+            await asyncio.to_thread(discovery.ensure_broker, home)
+        except SkyError as error:
+            serverapp.log.warning("sky-jupyter: %s", error)

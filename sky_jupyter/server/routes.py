@@ -1,0 +1,205 @@
+"""The API. `docs/api.md` describes each route."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from node_runtime.files.errors import TransferError
+from sky_jupyter.errors import NotFound, UsageError
+from sky_jupyter.providers import Caller
+from sky_jupyter.records import VERSION_HEADER
+from sky_jupyter.server.base import INFO_SETTING, GuardedHandler
+from sky_jupyter.server.bodies import version_mismatch
+from sky_jupyter.server.handler import BrokerHandler
+from sky_jupyter.server.streams import EventStream, JobFollow, JobLog
+from sky_jupyter.spec import Config
+from sky_jupyter.submission import Submission
+
+
+@dataclass(frozen=True)
+class NamesBody:
+    names: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StartBody(NamesBody):
+    config: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DownBody(NamesBody):
+    purge: bool = False
+
+
+@dataclass(frozen=True)
+class CheckBody(StartBody):
+    environment: dict[str, str] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class CancelBody:
+    cluster: str
+    ids: list[int] | None = None
+    all: bool = False
+
+
+@dataclass(frozen=True)
+class SecretBody:
+    value: str = field(repr=False)
+
+
+class Info(BrokerHandler):
+    def get(self) -> None:
+        self.answer(self.settings[INFO_SETTING])
+
+
+class Clusters(BrokerHandler):
+    def get(self) -> None:
+        self.answer(self.broker.listings.clusters(self.owner, self.get_query_arguments("name")))
+
+
+class ClustersRefresh(BrokerHandler):
+    async def post(self) -> None:
+        names = self.body(NamesBody).names
+        await self.broker.refresh(self.owner, names)
+        self.answer(self.broker.listings.clusters(self.owner, names))
+
+
+class ClustersStart(BrokerHandler):
+    def post(self) -> None:
+        body = self.body(StartBody)
+        timeout_seconds = Config.from_json(body.config).provision_timeout_seconds
+        self.answer(self.broker.control.start(self.owner, body.names, timeout_seconds))
+
+
+class ClustersStop(BrokerHandler):
+    def post(self) -> None:
+        self.answer(self.broker.control.stop(self.owner, self.body(NamesBody).names))
+
+
+class ClustersDown(BrokerHandler):
+    def post(self) -> None:
+        body = self.body(DownBody)
+        self.answer(self.broker.control.down(self.owner, body.names, purge=body.purge))
+
+
+class Jobs(BrokerHandler):
+    def get(self) -> None:
+        names, only_active = self.get_query_arguments("cluster"), self.flag("active", False)
+        self.answer(self.broker.listings.jobs(self.owner, names, only_active=only_active))
+
+    async def post(self) -> None:
+        self.answer(await self.broker.admission.admit(self.owner, self.body(Submission)))
+
+
+class JobsFind(BrokerHandler):
+    def get(self) -> None:
+        cluster = self.get_query_argument("cluster")
+        self.answer(self.broker.listings.find_job(self.owner, cluster, self.number("id")))
+
+
+class JobsCancel(BrokerHandler):
+    def post(self) -> None:
+        body = self.body(CancelBody)
+        control = self.broker.control
+        self.answer(control.cancel(self.owner, body.cluster, body.ids, everything=body.all))
+
+
+class OneJob(BrokerHandler):
+    def get(self, uid: str) -> None:
+        self.answer(self.broker.listings.job(self.owner, uid))
+
+
+class JobCancel(BrokerHandler):
+    def post(self, uid: str) -> None:
+        self.answer(self.broker.control.cancel_job(self.owner, uid))
+
+
+class JobSeen(BrokerHandler):
+    def post(self, uid: str) -> None:
+        self.broker.control.mark_seen(self.owner, uid)
+        self.answer({})
+
+
+class Trees(BrokerHandler):
+    async def post(self, tree_id: str) -> None:
+        files, manifest = self.broker.parts.files, self.request.body or None
+        try:
+            self.answer({"missing": await asyncio.to_thread(files.missing, tree_id, manifest)})
+        except TransferError as error:
+            raise UsageError(str(error)) from error
+
+
+class Chunks(BrokerHandler):
+    async def post(self) -> None:
+        try:
+            await asyncio.to_thread(self.broker.parts.files.add_pack, self.request.body)
+        except TransferError as error:
+            raise UsageError(str(error)) from error
+        self.answer({})
+
+
+class ProvidersCheck(BrokerHandler):
+    async def post(self) -> None:
+        body = self.body(CheckBody)
+        caller, allowed = (
+            Caller(body.environment or {}),
+            Config.from_json(body.config).allowed_clouds,
+        )
+        self.answer(
+            await self.broker.parts.providers.check(self.owner, body.names, caller, allowed)
+        )
+
+
+class Secrets(BrokerHandler):
+    def get(self) -> None:
+        self.answer(self.broker.secrets.names(self.owner))
+
+
+class OneSecret(BrokerHandler):
+    def put(self, name: str) -> None:
+        self.answer(self.broker.secrets.set(self.owner, name, self.body(SecretBody).value))
+
+    def delete(self, name: str) -> None:
+        self.broker.secrets.delete(self.owner, name)
+        self.answer({})
+
+
+class UnknownRoute(BrokerHandler):
+    def get(self) -> None:
+        detail = f"The broker has no route {self.request.method} {self.request.path}."
+        client_version = self.request.headers.get(VERSION_HEADER)
+        if client_version in (None, self.settings[INFO_SETTING].version):
+            raise NotFound(detail)
+        raise version_mismatch(client_version, detail)
+
+    post = put = delete = get
+
+
+_UID = "([0-9a-f]{32})"
+
+ROUTES: list[tuple[str, type[GuardedHandler]]] = [
+    ("/info", Info),
+    ("/events", EventStream),
+    ("/clusters", Clusters),
+    ("/clusters/refresh", ClustersRefresh),
+    ("/clusters/start", ClustersStart),
+    ("/clusters/stop", ClustersStop),
+    ("/clusters/down", ClustersDown),
+    ("/jobs", Jobs),
+    ("/jobs/find", JobsFind),
+    ("/jobs/cancel", JobsCancel),
+    (f"/jobs/{_UID}", OneJob),
+    (f"/jobs/{_UID}/cancel", JobCancel),
+    (f"/jobs/{_UID}/seen", JobSeen),
+    (f"/jobs/{_UID}/log", JobLog),
+    (f"/jobs/{_UID}/follow", JobFollow),
+    ("/trees/([0-9a-f]+)", Trees),
+    ("/chunks", Chunks),
+    ("/providers/check", ProvidersCheck),
+    ("/secrets", Secrets),
+    ("/secrets/([^/]+)", OneSecret),
+    ("/.*", UnknownRoute),
+]

@@ -1,0 +1,1 @@
+"""What the broker remembers: SQLAlchemy models, their migrations and the event log."""

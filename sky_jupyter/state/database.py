@@ -1,0 +1,103 @@
+"""Transactions. Each one that changes a cluster or a job also writes its events.
+
+They run on the broker's event loop and never span an `await`. So there is one writer, events are
+numbered in commit order, and a row read in a transaction cannot go stale inside it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import event, insert
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session, sessionmaker
+
+from sky_jupyter.errors import DiskFull, SkyError
+from sky_jupyter.state import schema, sqlite
+from sky_jupyter.state.describing import describe_cluster, describe_job
+from sky_jupyter.state.models import Cluster, Event, Job
+from sky_jupyter.state.signals import Signals, owner_topic
+
+_RESERVE_BYTES = 1 << 20
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.signals = Signals()
+        self._path = path
+        self._reserve = path.with_name("reserve")
+        self._engine = sqlite.open_engine(path)
+        self._sessions = sessionmaker(self._engine, expire_on_commit=False)
+        event.listen(self._sessions, "before_flush", _note_changes)
+        try:
+            with self._translating_errors(), self._engine.begin() as connection:
+                schema.upgrade(connection)
+        except DBAPIError as error:
+            raise SkyError(
+                f"The state in {path} cannot be read: {error.orig}. Nothing was changed.",
+                fix="Restore that file from a backup, or move it away to start afresh.",
+            ) from error
+
+    def read(self) -> Session:
+        """Rows stay readable after the `with` block, as a snapshot."""
+        return self._sessions()
+
+    @contextlib.contextmanager
+    def write(self) -> Iterator[Session]:
+        with self._translating_errors(), self._sessions.begin() as session:
+            yield session
+            session.flush()
+            changed: list[Cluster | Job] = list(session.info.pop("changed", ()))
+            if changed:
+                session.connection().execute(insert(Event), [_event(row) for row in changed])
+        for row in changed:
+            self.signals.send(row.id)
+            self.signals.send(owner_topic(row.owner))
+
+    def hold_reserve(self) -> None:
+        """Keep some room back, so that `cancel` and `down` can be recorded on a full disk."""
+        if not self._reserve.exists():
+            try:
+                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))
+            except OSError as error:
+                raise self.disk_full() from error
+
+    def disk_full(self) -> DiskFull:
+        """Give up the reserve, and return the error to raise."""
+        with contextlib.suppress(OSError):
+            self._reserve.unlink()
+        return DiskFull(
+            f"The disk that holds {self._path.parent.parent} is full, or over its quota.",
+            fix="Free some space, for example by taking a cluster down, and try again.",
+        )
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextlib.contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            if sqlite.is_disk_full(error.orig):
+                raise self.disk_full() from error
+            raise
+
+
+def _note_changes(session: Session, _context: Any, _instances: Any) -> None:
+    changed = session.info.setdefault("changed", {})
+    for row in (*session.new, *session.dirty):
+        if isinstance(row, Cluster | Job) and session.is_modified(row):
+            changed[row] = None
+
+
+def _event(row: Cluster | Job) -> dict[str, str]:
+    kind, record = (
+        ("job", describe_job(row)) if isinstance(row, Job) else ("cluster", describe_cluster(row))
+    )
+    return {"owner": row.owner, "kind": kind, "object_id": row.id, "data": json.dumps(vars(record))}

@@ -1,0 +1,64 @@
+"""From rows to the records that clients see."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from sky_jupyter.records import ClusterInfo, JobInfo
+from sky_jupyter.state.models import Cluster, Job
+
+
+def describe_cluster(cluster: Cluster) -> ClusterInfo:
+    offer = cluster.offer
+    place = (cluster.provider, offer.get("region"), offer.get("zone"))
+    return ClusterInfo(
+        id=cluster.id,
+        name=cluster.name,
+        status=cluster.status,
+        target=cluster.target.value,
+        owner=cluster.owner,
+        infra="/".join(filter(None, place)),
+        resources=describe_offer(offer),
+        num_nodes=cluster.num_nodes,
+        hourly_usd=offer["hourly_usd"] * cluster.num_nodes,
+        created_at=cluster.created_at,
+        reason=cluster.reason,
+        observed_at=cluster.observed_at,
+        last_command=cluster.last_command,
+        notebook=cluster.notebook,
+        ports=cluster.ports,
+        labels=cluster.wanted.get("labels", {}),
+        deleted_at=cluster.deleted_at,
+    )
+
+
+def describe_offer(offer: Mapping[str, Any]) -> str:
+    parts = [describe_cpus(offer["cpus"]), f"{round(offer['memory_gb'], 1):g} GB"]
+    if offer["accelerator"]:
+        parts.append(f"{offer['accelerator']}:{offer['accelerator_count']}")
+    return ", ".join(parts)
+
+
+def describe_cpus(count: float) -> str:
+    return f"{count:g} CPU{'' if count == 1 else 's'}"
+
+
+def describe_job(job: Job) -> JobInfo:
+    return JobInfo(
+        id=job.number,
+        uid=job.id,
+        name=job.name,
+        status=job.status,
+        cluster=job.cluster.name,
+        cluster_id=job.cluster_id,
+        owner=job.owner,
+        resources=job.resources,
+        submitted_at=job.submitted_at,
+        started_at=job.started_at,
+        ended_at=job.ended_at,
+        exit_code=job.exit_code,
+        reason=job.reason,
+        notes=job.notes,
+        notebook=job.notebook,
+    )

@@ -1,0 +1,188 @@
+"""The tables. Any change here needs a migration, and a test compares the two.
+
+Rows of clusters and jobs are never deleted, so ids are never reused and history stays whole.
+JSON columns are replaced, never changed in place, since only an assignment is noticed.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, Double, Enum, ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from sky_jupyter.records import ClusterStatus, JobStatus
+
+
+class Target(enum.StrEnum):
+    UP = "up"
+    STOPPED = "stopped"
+    DOWN = "down"
+
+
+class Base(DeclarativeBase):
+    # SQLite can only alter a constraint that has a name.
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        float: Double,
+        dict[str, Any]: JSON,
+        dict[str, str]: JSON,
+        list[int]: JSON,
+        list[str]: JSON,
+        enum.Enum: Enum(enum.Enum, native_enum=False, length=32),
+    }
+
+
+class Owned:
+    owner: Mapped[str]
+    notebook: Mapped[str | None]
+    # The managed job, service or pool that this belongs to.
+    parent_kind: Mapped[str | None]
+    parent_id: Mapped[str | None]
+
+
+class Setting(Base):
+    __tablename__ = "settings"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]
+
+
+class Cluster(Owned, Base):
+    __tablename__ = "clusters"
+    __table_args__ = (UniqueConstraint("owner", "live_name"), Index(None, "owner", "name"))
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    # The name until the cluster is gone, then null, which frees the name.
+    live_name: Mapped[str | None]
+
+    provider: Mapped[str]
+    account: Mapped[str]
+    offer: Mapped[dict[str, Any]]
+    # The resources, in task-YAML keys, that the offer was chosen for.
+    wanted: Mapped[dict[str, Any]]
+    num_nodes: Mapped[int]
+    ports: Mapped[list[int]] = mapped_column(default=list)
+    interpreter: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    create_token: Mapped[str]
+
+    target: Mapped[Target]
+    # Set by whoever asks for the cluster to be up, and cleared when it is. Without a deadline,
+    # stopped nodes stopped by themselves and are left so.
+    up_deadline: Mapped[float | None]
+    # Why it is to be stopped or deleted, when nobody asked for that.
+    end_reason: Mapped[str | None]
+    purge: Mapped[bool] = mapped_column(default=False)
+
+    status: Mapped[ClusterStatus]
+    reason: Mapped[str | None]
+    # The provider has confirmed its nodes.
+    provisioned: Mapped[bool] = mapped_column(default=False)
+    # A job may have reached it, so its disk may hold a user's data.
+    used: Mapped[bool] = mapped_column(default=False)
+    # The last tree sent to each destination. Keeping them keeps the next upload small.
+    trees: Mapped[dict[str, str]] = mapped_column(default=dict)
+    last_job_number: Mapped[int] = mapped_column(default=0)
+    last_command: Mapped[str | None]
+    created_at: Mapped[float]
+    observed_at: Mapped[float | None]
+    deleted_at: Mapped[float | None]
+
+
+class UsageInterval(Base):
+    """A stretch of time in which a cluster's nodes ran, and so may have billed."""
+
+    __tablename__ = "usage_intervals"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    cluster_id: Mapped[str] = mapped_column(ForeignKey("clusters.id"), index=True)
+    started_at: Mapped[float]
+    ended_at: Mapped[float | None]
+    # For the whole cluster.
+    hourly_usd: Mapped[float]
+
+
+class Job(Owned, Base):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        UniqueConstraint("cluster_id", "number"),
+        UniqueConstraint("owner", "token"),
+        Index(None, "cluster_id", "status", "number"),
+    )
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    cluster_id: Mapped[str] = mapped_column(ForeignKey("clusters.id"))
+    cluster: Mapped[Cluster] = relationship(lazy="joined", innerjoin=True)
+    number: Mapped[int]
+    token: Mapped[str]
+    name: Mapped[str | None]
+    resources: Mapped[str]
+    # The secret that holds its scripts and variables, until the node has them.
+    spec_id: Mapped[str | None]
+    # The tree to put at each destination before it is queued.
+    trees: Mapped[dict[str, str]]
+
+    cell_key: Mapped[str | None] = mapped_column(index=True)
+    # Tells a cell from the notebook's others, whatever is typed in it.
+    cell_place: Mapped[str | None] = mapped_column(index=True)
+    end_seen: Mapped[bool] = mapped_column(default=False)
+    # The job that must end before this one goes to the node.
+    replaces_id: Mapped[str | None]
+
+    # It may have reached the node, so only the node can say what became of it.
+    released: Mapped[bool] = mapped_column(default=False)
+    cancel_wanted: Mapped[bool] = mapped_column(default=False)
+
+    status: Mapped[JobStatus]
+    reason: Mapped[str | None]
+    notes: Mapped[list[str]] = mapped_column(default=list)
+    exit_code: Mapped[int | None]
+    submitted_at: Mapped[float]
+    started_at: Mapped[float | None]
+    ended_at: Mapped[float | None]
+
+
+class Secret(Base):
+    """Encrypted. Those with a name are the user's own; the rest are referred to by id."""
+
+    __tablename__ = "secrets"
+    __table_args__ = (UniqueConstraint("owner", "name"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    owner: Mapped[str]
+    name: Mapped[str | None]
+    sealed: Mapped[bytes]
+    updated_at: Mapped[float]
+
+
+class EnabledProvider(Base):
+    __tablename__ = "enabled_providers"
+
+    owner: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    account: Mapped[str]
+    checked_at: Mapped[float]
+
+
+class Event(Base):
+    """The whole record of a cluster or job after a change. `seq` is the stream's cursor."""
+
+    __tablename__ = "events"
+    __table_args__: ClassVar[dict[str, Any]] = {"sqlite_autoincrement": True}  # type: ignore[misc]
+
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    owner: Mapped[str]
+    kind: Mapped[str]
+    object_id: Mapped[str]
+    # JSON text, passed on to clients as it is.
+    data: Mapped[str]

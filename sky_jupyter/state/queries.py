@@ -1,0 +1,74 @@
+"""The look-ups that several parts of the broker share."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
+
+from sky_jupyter.errors import NotFound, Run
+from sky_jupyter.records import JobStatus
+from sky_jupyter.state.models import Cluster, Job
+
+IS_ACTIVE = Job.status.in_([status for status in JobStatus if not status.is_final])
+
+
+def live_cluster(session: Session, owner: str, name: str) -> Cluster | None:
+    return session.scalar(select(Cluster).where(Cluster.owner == owner, Cluster.live_name == name))
+
+
+def matching_clusters(session: Session, owner: str, patterns: Sequence[str]) -> list[Cluster]:
+    """Return the clusters that match any pattern, or all with none. A plain name must exist."""
+    query = select(Cluster).where(Cluster.owner == owner, Cluster.live_name.is_not(None))
+    clusters = list(session.scalars(query.order_by(Cluster.created_at.desc())))
+    names = [cluster.name for cluster in clusters]
+    for pattern in patterns:
+        if pattern not in names and not set(pattern) & set("*?["):
+            raise no_such_cluster(pattern, names)
+    return [
+        cluster
+        for cluster in clusters
+        if not patterns or any(fnmatch.fnmatchcase(cluster.name, each) for each in patterns)
+    ]
+
+
+def latest_cluster(session: Session, owner: str, name: str) -> Cluster:
+    """Return the cluster of that name, or the last one that had it."""
+    query = select(Cluster).where(Cluster.owner == owner, Cluster.name == name)
+    cluster = session.scalar(query.order_by(Cluster.created_at.desc()).limit(1))
+    if cluster is None:
+        raise no_such_cluster(name, [each.name for each in matching_clusters(session, owner, ())])
+    return cluster
+
+
+def no_such_cluster(name: str, existing: Sequence[str]) -> NotFound:
+    import difflib
+
+    nearest = difflib.get_close_matches(name, existing, 1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return NotFound(f"There is no cluster {name!r}.{hint}", fix=Run("status"))
+
+
+def owned_job(session: Session, owner: str, job_id: str) -> Job:
+    job = session.get(Job, job_id)
+    if job is None or job.owner != owner:
+        raise NotFound(f"There is no job with the uid {job_id!r}.", fix=Run("queue"))
+    return job
+
+
+def numbered_job(session: Session, cluster: Cluster, number: int) -> Job:
+    if not 1 <= number <= cluster.last_job_number:
+        raise NotFound(
+            f"Cluster {cluster.name!r} has no job {number}.", fix=Run("queue", cluster.name)
+        )
+    return jobs_of(session, cluster.id, Job.number == number)[0]
+
+
+def jobs_of(
+    session: Session, cluster_id: str, *conditions: ColumnElement[bool], limit: int | None = None
+) -> list[Job]:
+    """Oldest first."""
+    query = select(Job).where(Job.cluster_id == cluster_id, *conditions)
+    return list(session.scalars(query.order_by(Job.number).limit(limit)))

@@ -1,0 +1,40 @@
+import pytest
+
+from tests.support.homes import dispose_of, take_everything_down
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _never_the_users_home(tmp_path_factory):
+    """No test may reach the developer's own broker, whether or not it asks for a home."""
+    unused = tmp_path_factory.mktemp("unused-home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKY_JUPYTER_HOME", str(unused))
+        for name in ("SKY_JUPYTER_URL", "SKY_JUPYTER_TOKEN", "JPY_SESSION_NAME"):
+            patch.delenv(name, raising=False)
+        yield
+    dispose_of(unused)
+
+
+@pytest.fixture(scope="session")
+def _shared_home(tmp_path_factory):
+    path = tmp_path_factory.mktemp("home")
+    yield path
+    dispose_of(path)
+
+
+@pytest.fixture
+def sky_home(_shared_home, monkeypatch):
+    """A home whose broker many tests share. It has no clusters, secrets or config."""
+    monkeypatch.setenv("SKY_JUPYTER_HOME", str(_shared_home))
+    yield _shared_home
+    (_shared_home / "config.yaml").unlink(missing_ok=True)
+    take_everything_down(_shared_home)
+
+
+@pytest.fixture
+def own_home(tmp_path, monkeypatch):
+    """A new home, for a test that starts, kills or breaks its broker."""
+    path = tmp_path / "sky-home"
+    monkeypatch.setenv("SKY_JUPYTER_HOME", str(path))
+    yield path
+    dispose_of(path)
