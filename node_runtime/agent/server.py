@@ -1,0 +1,57 @@
+"""Puts the agent's parts together, and serves for ever."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable
+
+from node_runtime import __version__
+from node_runtime.agent.own_log import start_logging
+from node_runtime.layout import Layout
+from node_runtime.steps.readiness import Readiness
+from node_runtime.wire import MAX_BODY_BYTES, AgentConfig
+
+logger = logging.getLogger(__name__)
+
+
+def serve(config: AgentConfig, layout: Layout, on_listening: Callable[[int], None]) -> None:
+    start_logging(layout.agent / "agent.log")
+    asyncio.run(_serve(config, layout, Readiness(config), on_listening))
+
+
+async def _serve(
+    config: AgentConfig, layout: Layout, readiness: Readiness, on_listening: Callable[[int], None]
+) -> None:
+    # Imported while the node's environment is being made.
+    from tornado.httpserver import HTTPServer
+    from tornado.netutil import bind_sockets
+
+    from node_runtime.agent import api
+    from node_runtime.agent.feed import Followers
+    from node_runtime.agent.transfers import Transfers
+    from node_runtime.queue.job import JobStore
+    from node_runtime.queue.scheduler import Scheduler
+    from node_runtime.steps.runner import StepRunner
+    from node_runtime.tls import server_context
+
+    context = server_context(config.identity)
+    sockets = bind_sockets(0, "127.0.0.1")
+    followers = Followers()
+    steps = StepRunner(config, layout, readiness, on_output=followers.notice)
+    scheduler = Scheduler(config, JobStore(layout.queue), steps, on_change=followers.notice)
+    parts = api.Parts(config.node_id, layout, scheduler, followers, Transfers(layout.home))
+    server = HTTPServer(api.application(parts), ssl_options=context, max_body_size=MAX_BODY_BYTES)
+    _send_without_delay(sockets)
+    server.add_sockets(sockets)
+    port = sockets[0].getsockname()[1]
+    logger.info("Agent %s listens on port %d", __version__, port)
+    on_listening(port)
+    await asyncio.Event().wait()
+
+
+def _send_without_delay(listeners: list[socket.socket]) -> None:
+    # Connections inherit this. Without it, a feed's small frames wait 40 ms for an ACK.
+    for listener in listeners:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

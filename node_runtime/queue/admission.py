@@ -1,0 +1,54 @@
+"""Refuses a spec that no shell could be given, before anything is recorded."""
+
+from __future__ import annotations
+
+import math
+
+from node_runtime.errors import AgentRefused
+from node_runtime.wire import JobSpec
+
+MAX_JOB_ID = 2**63
+# Linux passes no longer variable to a program.
+_MAX_VARIABLE_BYTES = (128 << 10) - 1
+
+
+def check_spec(spec: JobSpec) -> None:
+    if problem := _problem_with_numbers(spec) or _problem_with_texts(spec):
+        raise AgentRefused(400, problem)
+
+
+def _problem_with_numbers(spec: JobSpec) -> str | None:
+    if not isinstance(spec.id, int) or not 0 < spec.id < MAX_JOB_ID:
+        return "A job's id must be a whole number from 1."
+    if not isinstance(spec.priority, int):
+        return "A job's priority must be a whole number."
+    for name in ("cpus", "gpus", "cancel_grace_seconds"):
+        amount = getattr(spec, name)
+        if not isinstance(amount, int | float) or not 0 <= amount < math.inf:
+            return f"A job's {name} must be a number from 0."
+    return None
+
+
+def _problem_with_texts(spec: JobSpec) -> str | None:
+    for kind, script in (("setup", spec.setup and spec.setup.script), ("run", spec.run)):
+        if script is not None and _encoded(script) is None:
+            return f"The `{kind}` script must be text without NUL characters."
+    for variables in (spec.base_environment or {}, spec.envs, spec.secrets):
+        for name, value in variables.items():
+            if not _encoded(name) or "=" in name:
+                # What follows an equals sign may be a secret.
+                return f"{name.partition('=')[0]!r} cannot be, or begin, a variable's name."
+            if (data := _encoded(value)) is None:
+                return f"The value of {name} must be text without NUL characters."
+            if len(name) + 1 + len(data) > _MAX_VARIABLE_BYTES:
+                return f"The value of {name} is over 128 KB. Pass it as a file."
+    return None
+
+
+def _encoded(text: object) -> bytes | None:
+    if not isinstance(text, str) or "\0" in text:
+        return None
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return None

@@ -1,0 +1,97 @@
+"""Takes one job through its steps, from wherever it had got to."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from node_runtime.queue.job import Job, JobStore
+from node_runtime.steps.reasons import failure_reason
+from node_runtime.steps.runner import StepRunner
+from node_runtime.steps.step import Outcome, Placement, Step, StepKind, Verdict
+from node_runtime.wire import JobSpec, JobStatus
+
+logger = logging.getLogger(__name__)
+
+_FINAL_STATUSES = {
+    Verdict.SUCCEEDED: JobStatus.SUCCEEDED,
+    Verdict.FAILED: JobStatus.FAILED,
+    Verdict.STOPPED: JobStatus.CANCELLED,
+    Verdict.BROKEN: JobStatus.FAILED_DRIVER,
+}
+
+
+class Execution:
+    """Each status is saved before its step starts, and a step starts at most once. So a new
+    agent resumes a job by carrying it out again."""
+
+    def __init__(
+        self,
+        job: Job,
+        placement: Placement,
+        steps: StepRunner,
+        store: JobStore,
+        on_progress: Callable[[Job], None],
+    ) -> None:
+        self.job = job
+        self.stop = asyncio.Event()
+        if job.is_cancelling:
+            self.stop.set()
+        self._placement = placement
+        self._steps = steps
+        self._store = store
+        self._on_progress = on_progress
+
+    async def carry_out(self) -> None:
+        """Return with the job in a final status, which is not yet saved."""
+        job = self.job
+        try:
+            outcome = await self._run_steps(self._store.read_spec(job.id))
+        except Exception as error:
+            logger.exception("Job %d could not be carried out", job.id)
+            await self._steps.abandon(job.id)
+            reason = failure_reason("run the job", getattr(error, "errno", None), str(error))
+            outcome = Outcome(Verdict.BROKEN, reason)
+        status = _FINAL_STATUSES[outcome.verdict]
+        if status is JobStatus.FAILED and job.status is JobStatus.SETTING_UP:
+            status = JobStatus.FAILED_SETUP
+        job.end(status, outcome.reason, outcome.exit_code, time.time())
+
+    async def _run_steps(self, spec: JobSpec) -> Outcome:
+        job = self.job
+        if job.status is JobStatus.PENDING:
+            if failure := await self._steps.prepare(self.stop):
+                return Outcome(Verdict.BROKEN, failure)
+            if self.stop.is_set():
+                return Outcome(Verdict.STOPPED)
+            self._begin(spec)
+        if job.status is JobStatus.SETTING_UP:
+            outcome = await self._run_step(spec, "setup")
+            if outcome.verdict is not Verdict.SUCCEEDED or not spec.run:
+                return outcome
+            self._enter(JobStatus.RUNNING)
+        if not spec.run:
+            return Outcome(Verdict.SUCCEEDED, exit_code=0)
+        return await self._run_step(spec, "run")
+
+    def _begin(self, spec: JobSpec) -> None:
+        status = JobStatus.RUNNING
+        if spec.setup is not None:
+            decision = self._steps.decide_setup(spec.setup)
+            self.job.add_notes([decision.note])
+            status = JobStatus.SETTING_UP if decision.is_needed else status
+        self.job.add_notes(self._steps.caveats(Step(spec, "run", self._placement)))
+        self.job.started_at, self.job.reason = time.time(), None
+        self._enter(status)
+
+    def _enter(self, status: JobStatus) -> None:
+        self.job.status = status
+        self._store.save(self.job)
+        self._on_progress(self.job)
+
+    async def _run_step(self, spec: JobSpec, kind: StepKind) -> Outcome:
+        outcome = await self._steps.run(Step(spec, kind, self._placement), self.stop)
+        self.job.add_notes(outcome.notes)
+        return outcome

@@ -1,0 +1,77 @@
+"""Gets everything in place for a step, and hands it to a new supervisor."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+
+from node_runtime.layout import Layout
+from node_runtime.steps import shell
+from node_runtime.steps.folder import StepFolder
+from node_runtime.steps.spawner import Spawner
+from node_runtime.steps.step import Step
+from node_runtime.supervisor.masking import MIN_SECRET_BYTES, is_maskable
+from node_runtime.wire import AgentConfig, JobSpec
+
+
+class Launcher:
+    def __init__(self, config: AgentConfig, layout: Layout, boot: str) -> None:
+        self._config = config
+        self._layout = layout
+        self._boot = boot
+        self._spawner = Spawner()
+
+    def launch(self, step: Step, folder: StepFolder) -> None:
+        layout, job = self._layout, step.job
+        layout.workdir.mkdir(exist_ok=True)
+        self._create_log(job)
+        folder.create(step.script)
+        variables = shell.environment(self._config, step, marker=str(folder.path))
+        with folder.supervisor_ends() as (events, control):
+            self._spawner.spawn(
+                {
+                    "argv": [os.fsencode(arg) for arg in shell.command(layout.home, folder.script)],
+                    "environment": {_utf8(name): _utf8(text) for name, text in variables.items()},
+                    "secrets": [_utf8(secret) for secret in job.secrets.values()],
+                    "workdir": os.fsencode(layout.workdir),
+                    "log": os.fsencode(layout.log(job.id)),
+                    "background_log": os.fsencode(layout.background_log(job.id, step.kind)),
+                    "record": folder.record_path,
+                    "marker": folder.marker,
+                    "grace_seconds": job.cancel_grace_seconds,
+                    "boot": self._boot,
+                    "events": events,
+                    "control": control,
+                },
+                folder.path,
+            )
+
+    def caveats(self, step: Step) -> list[str]:
+        """Return a note for each way in which the step will not get what its task asked for."""
+        job, notes = step.job, []
+        fixed = shell.node_variables(self._config, step)
+        asked = {**job.envs, **job.secrets}
+        if names := [name for name, value in fixed.items() if asked.get(name, value) != value]:
+            notes.append(f"The node sets {', '.join(names)} itself, in place of the task's value.")
+        secrets = {name: _utf8(value) for name, value in job.secrets.items() if value}
+        if names := [name for name, value in secrets.items() if not is_maskable(value)]:
+            notes.append(
+                f"Not masked in the log, being under {MIN_SECRET_BYTES} characters: "
+                f"{', '.join(names)}."
+            )
+        return notes
+
+    def _create_log(self, job: JobSpec) -> None:
+        log = self._layout.log(job.id)
+        os.close(os.open(log, os.O_WRONLY | os.O_CREAT, 0o600))
+        name = re.sub(r"[^A-Za-z0-9_.-]+", "_", job.name or "")[:100]
+        visible = self._layout.visible_logs / (f"{job.id}-{name}" if name else str(job.id))
+        # Only a convenience, and `setup` may have linked it already.
+        with contextlib.suppress(OSError):
+            visible.mkdir(parents=True, exist_ok=True)
+            os.link(log, visible / "run.log")
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

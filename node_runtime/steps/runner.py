@@ -1,0 +1,186 @@
+"""Runs steps on this node, and finds again those that an earlier agent started."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import os
+import time
+import typing
+from collections.abc import Callable, Container
+
+from node_runtime.environment.errors import EnvironmentUnavailable
+from node_runtime.layout import Layout
+from node_runtime.steps import reasons
+from node_runtime.steps.folder import StepFolder
+from node_runtime.steps.launch import Launcher
+from node_runtime.steps.readiness import Readiness
+from node_runtime.steps.setup_memory import SetupMemory
+from node_runtime.steps.step import Outcome, SetupDecision, Step, StepKind, Verdict
+from node_runtime.supervisor import protocol
+from node_runtime.supervisor.processes import host_table
+from node_runtime.supervisor.tree import Tree
+from node_runtime.wire import AgentConfig, JobSpec, Setup
+
+# How long past the grace period a supervisor may take, before the agent ends its step for it.
+_SUPERVISOR_PATIENCE_SECONDS = 5
+
+
+class StepRunner:
+    def __init__(
+        self,
+        config: AgentConfig,
+        layout: Layout,
+        readiness: Readiness,
+        on_output: Callable[[int], None],
+    ) -> None:
+        self._readiness = readiness
+        self._layout = layout
+        self._on_output = on_output
+        self._table = host_table()
+        self._boot = self._table.boot()
+        self._launcher = Launcher(config, layout, self._boot)
+        self._setups = SetupMemory(layout)
+
+    async def prepare(self, stop: asyncio.Event) -> str | None:
+        """Return None once a job can start or `stop` is set, or else why no job can."""
+        prepared = asyncio.ensure_future(self._readiness.wait())
+        await _until_done_or_stopped(prepared, stop)
+        return None if prepared.cancel() else prepared.result()
+
+    def decide_setup(self, setup: Setup) -> SetupDecision:
+        return self._setups.decide(setup)
+
+    def caveats(self, step: Step) -> list[str]:
+        return self._launcher.caveats(step)
+
+    async def run(self, step: Step, stop: asyncio.Event) -> Outcome:
+        """Start the step unless it has ever been started, and wait for its end.
+
+        Unless it succeeded, its processes are gone by then. The outcome is kept until `forget`.
+        """
+        folder = self._folder(step.job.id, step.kind)
+        if folder.is_supervised():
+            await self._watch(step, folder, stop)
+        if not folder.read_record() and not stop.is_set():
+            if failure := self._start(step, folder):
+                return Outcome(Verdict.BROKEN, failure)
+            await self._watch(step, folder, stop)
+        record = folder.read_record() or {}
+        if "ending" in record:
+            return self._conclude(step, folder, record)
+        notes = reasons.survivor_notes(await self._sweep(folder))
+        if stop.is_set():
+            return Outcome(Verdict.STOPPED, notes=notes)
+        return Outcome(Verdict.BROKEN, self._explain_loss(step.kind, record), notes=notes)
+
+    async def abandon(self, job_id: int) -> None:
+        """End whatever a job has started, when its steps cannot be followed."""
+        for kind in typing.get_args(StepKind):
+            await self._end(self._folder(job_id, kind))
+
+    def forget(self, job_id: int) -> None:
+        for kind in typing.get_args(StepKind):
+            _tidy(self._folder(job_id, kind))
+
+    def forget_all_but(self, job_ids: Container[int]) -> None:
+        for folder in self._folders():
+            if int(folder.path.name.partition("-")[0]) not in job_ids:
+                _tidy(folder)
+
+    async def end_everything(self) -> list[int]:
+        """End the background processes of every step. Return those that could not be ended."""
+        folders = self._folders()
+        survivors = await asyncio.gather(*map(self._end, folders))
+        # Those whose supervisor died have only their marker left to be known by.
+        marker = os.fsencode(f"{protocol.STEP_MARKER}={self._layout.steps}{os.sep}")
+        strays = Tree(self._table, marker=marker)
+        survivors.append(await asyncio.to_thread(strays.end, JobSpec.cancel_grace_seconds))
+        for folder in folders:
+            folder.remove()
+        return sorted({pid for pids in survivors for pid in pids})
+
+    def _start(self, step: Step, folder: StepFolder) -> str | None:
+        """Return None, or why it could not be started."""
+        try:
+            if step.kind == "setup":
+                self._setups.clear()
+            self._launcher.launch(step, folder)
+        except EnvironmentUnavailable as error:
+            return str(error)
+        except OSError as error:
+            return reasons.failure_reason(f"start `{step.kind}`", error.errno, str(error))
+        return None
+
+    async def _watch(self, step: Step, folder: StepFolder, stop: asyncio.Event) -> None:
+        over = asyncio.ensure_future(folder.watch(lambda: self._on_output(step.job.id)))
+        await _until_done_or_stopped(over, stop)
+        if not over.done():
+            folder.ask_to_stop()
+            patience = step.job.cancel_grace_seconds + _SUPERVISOR_PATIENCE_SECONDS
+            await asyncio.wait([over], timeout=patience)
+        if not over.cancel():
+            over.result()
+
+    def _conclude(self, step: Step, folder: StepFolder, record: protocol.Record) -> Outcome:
+        job, lingers = step.job, record["left_background"]
+        outcome = reasons.outcome_of(step.kind, record, self._layout.log(job.id))
+        if step.kind == "setup" and job.setup and outcome.verdict is Verdict.SUCCEEDED:
+            self._setups.remember(job.setup, folder if lingers else None)
+        if not lingers:
+            return outcome
+        output = self._layout.background_log(job.id, step.kind).relative_to(self._layout.home)
+        note = (
+            f"`{step.kind}` left processes in the background. They run until the cluster stops, "
+            f"and their output goes to ~/{output}."
+        )
+        return dataclasses.replace(outcome, notes=[note])
+
+    def _explain_loss(self, kind: StepKind, record: protocol.Record) -> str:
+        if not record:
+            return (
+                f"The supervisor of `{kind}` died as it started. "
+                f"See {self._layout.agent / 'agent.log'} on the node."
+            )
+        return reasons.loss_reason(kind, rebooted=record["boot"] != self._boot)
+
+    async def _end(self, folder: StepFolder) -> list[int]:
+        folder.ask_to_stop()
+        grace_seconds = (folder.read_record() or {}).get("grace_seconds", 0)
+        deadline = time.monotonic() + grace_seconds + _SUPERVISOR_PATIENCE_SECONDS
+        while folder.is_supervised() and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        return await self._sweep(folder)
+
+    async def _sweep(self, folder: StepFolder) -> list[int]:
+        """Do the work of a supervisor that is dead or stuck."""
+        record = folder.read_record() or {}
+        # After a reboot, the numbers in the record belong to strangers.
+        present = record if record.get("boot") == self._boot else {}
+        tree = Tree(
+            self._table,
+            marker=folder.marker,
+            known=[present["shell"]] if "shell" in present else [],
+            session=present.get("supervisor"),
+        )
+        return await asyncio.to_thread(tree.end, record.get("grace_seconds", 0))
+
+    def _folder(self, job_id: int, kind: str) -> StepFolder:
+        return StepFolder(self._layout.steps / f"{job_id}-{kind}")
+
+    def _folders(self) -> list[StepFolder]:
+        return [StepFolder(path) for path in self._layout.steps.glob("[0-9]*-*")]
+
+
+def _tidy(folder: StepFolder) -> None:
+    # A supervisor that looks after background processes must stay within reach.
+    if (folder.read_record() or {}).get("left_background") and folder.is_supervised():
+        folder.script.unlink(missing_ok=True)
+    else:
+        folder.remove()
+
+
+async def _until_done_or_stopped(work: asyncio.Future[typing.Any], stop: asyncio.Event) -> None:
+    stopped = asyncio.ensure_future(stop.wait())
+    await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+    stopped.cancel()

@@ -1,0 +1,76 @@
+"""The command and the variables that a step's script runs with."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+from pathlib import Path
+
+from node_runtime.environment.mounts import wrap_command
+from node_runtime.environment.variables import NODE_ID_VARIABLE, job_variables
+from node_runtime.steps.step import Step
+from node_runtime.supervisor.protocol import STEP_MARKER
+from node_runtime.wire import AgentConfig
+
+# `bash -i` would ignore SIGTERM and complain of the missing terminal, so `~/.bashrc` is read by
+# hand. It is told that the shell is interactive, since most return at once otherwise. It cannot
+# print, end the shell, change its folder or error handling, or override the task's variables.
+_PRELUDE = r"""
+if [[ -r ~/.bashrc ]]; then
+    _sky_folder=$PWD _sky_names=($_SKY_KEPT) _sky_kept=()
+    for _sky_name in "${_sky_names[@]}"; do _sky_kept+=("$_sky_name=${!_sky_name}"); done
+    IFS= read -rd '' _sky_text < ~/.bashrc
+    exec() { :; }; exit() { :; }
+    PS1='$ '; shopt -s expand_aliases
+    if [[ $_sky_text == *'$-'* ]]; then
+        source /dev/fd/9 9<<< "${_sky_text//\$-/i\$-}"
+    else
+        source ~/.bashrc
+    fi &> /dev/null || :
+    { set +eux +o pipefail; } 2> /dev/null
+    unset -f exec exit
+    builtin cd -- "$_sky_folder"
+    export "${_sky_kept[@]}"
+    unset _sky_folder _sky_names _sky_name _sky_kept _sky_text
+fi
+unset _SKY_KEPT _SKY_PRELUDE
+"""
+
+_RENAMED = ("NODE_RANK", "NODE_IPS", "NUM_GPUS_PER_NODE", "INTERNAL_JOB_ID")
+
+
+def command(home: Path, script: Path) -> list[str]:
+    bash = "/bin/bash" if os.path.exists("/bin/bash") else shutil.which("bash") or "bash"
+    argv = [bash, "--norc", "-c", 'eval "$_SKY_PRELUDE"; source "$0"', str(script)]
+    return wrap_command(home, argv)
+
+
+def environment(config: AgentConfig, step: Step, marker: str) -> dict[str, str]:
+    markers = {NODE_ID_VARIABLE: config.node_id, STEP_MARKER: marker}
+    own = {**step.job.envs, **step.job.secrets, **node_variables(config, step), **markers}
+    kept = " ".join(name for name in own if name.isascii() and name.isidentifier())
+    beneath = job_variables(config, step.job.base_environment)
+    return {**beneath, **own, "_SKY_KEPT": kept, "_SKY_PRELUDE": _PRELUDE}
+
+
+def node_variables(config: AgentConfig, step: Step) -> dict[str, str]:
+    """Return what the node tells a step of its place. A task cannot override these."""
+    placement = step.placement
+    place = {
+        "NODE_RANK": str(placement.rank),
+        "NODE_IPS": "\n".join(placement.ips),
+        "NUM_GPUS_PER_NODE": str(math.ceil(step.job.gpus)),
+    }
+    variables = {
+        "SKYPILOT_NUM_NODES": str(len(placement.ips)),
+        "SKYPILOT_INTERNAL_JOB_ID": str(step.job.id),
+        "CUDA_VISIBLE_DEVICES": ",".join(map(str, placement.gpus or config.gpus)),
+        # The order in which `nvidia-smi`, and so the host's ledger, numbers them.
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+    }
+    prefix = "SKYPILOT_SETUP_" if step.kind == "setup" else "SKYPILOT_"
+    variables |= {prefix + name: value for name, value in place.items()}
+    if step.kind == "run":
+        variables |= {f"SKY_{name}": variables[f"SKYPILOT_{name}"] for name in _RENAMED}
+    return variables
