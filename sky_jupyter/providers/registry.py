@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sky_jupyter.providers.contract import ErrorKind, Provider, ProviderContext, ProviderError
 
@@ -21,10 +21,8 @@ def provider_names() -> list[str]:
 
 def load_provider(name: str, context: ProviderContext) -> Provider:
     """Build the provider, or raise `ProviderError` if it is unknown or its package is broken."""
-    provider: Provider
     if name in _BUILT_IN:
-        provider = pkgutil.resolve_name(_BUILT_IN[name])(context)
-        return provider
+        return cast(Provider, pkgutil.resolve_name(_BUILT_IN[name])(context))
     entry_point = _installed().get(name)
     if entry_point is None:
         raise ProviderError(
@@ -33,7 +31,7 @@ def load_provider(name: str, context: ProviderContext) -> Provider:
             fix=f"Use --infra with one of: {', '.join(provider_names())}.",
         )
     try:
-        provider = entry_point.load()(context)
+        return cast(Provider, entry_point.load()(context))
     except ProviderError:
         raise
     except Exception as error:
@@ -42,7 +40,6 @@ def load_provider(name: str, context: ProviderContext) -> Provider:
             f"Provider {name!r} ({entry_point.value}) failed to load: {error!r}",
             fix="Upgrade or reinstall its package.",
         ) from error
-    return provider
 
 
 def _installed() -> dict[str, EntryPoint]:

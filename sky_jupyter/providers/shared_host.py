@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import math
 from collections.abc import Sequence
-from typing import NoReturn
 
 from node_runtime.host.errors import HostError
 from node_runtime.host.gpus import Gpu
@@ -120,7 +119,7 @@ def to_provider_error(error: HostError) -> ProviderError:
 def _cpus(host: str, inventory: Inventory, wanted: Resources) -> float:
     asked = wanted.cpus
     if asked and asked.value > inventory.cpus:
-        _lacks(host, f"{asked} CPUs", f"{inventory.cpus:g}", f"--cpus {inventory.cpus:g}")
+        raise _lacks(host, f"{asked} CPUs", f"{inventory.cpus:g}", f"--cpus {inventory.cpus:g}")
     return asked.value if asked and not asked.at_least else inventory.cpus
 
 
@@ -131,7 +130,9 @@ def _memory_gb(host: str, inventory: Inventory, wanted: Resources, cpus: float) 
     needed = asked.value * cpus if asked.per_cpu else asked.value
     if needed * _REPORTED_SHARE_OF_MEMORY > present:
         how = f" ({asked} for {_plural(cpus, 'CPU')})" if asked.per_cpu else ""
-        _lacks(host, f"{needed:g} GB of memory{how}", f"{present:g} GB", f"--memory {present:g}")
+        raise _lacks(
+            host, f"{needed:g} GB of memory{how}", f"{present:g} GB", f"--memory {present:g}"
+        )
     return max(present, needed) if asked.at_least else needed
 
 
@@ -139,7 +140,9 @@ def _check_disk(host: str, inventory: Inventory, wanted: Resources, count: int) 
     free = inventory.free_disk_gb
     if wanted.disk_size and wanted.disk_size * count > free:
         flag = f"--disk-size {int(free / count)}" if free >= count else "no disk_size"
-        _lacks(host, _for_each(f"{wanted.disk_size} GB of disk", count), f"{free:g} GB free", flag)
+        raise _lacks(
+            host, _for_each(f"{wanted.disk_size} GB of disk", count), f"{free:g} GB free", flag
+        )
 
 
 def _gpu_kinds(host: str, inventory: Inventory, asked: Accelerator, count: int) -> list[list[Gpu]]:
@@ -154,7 +157,7 @@ def _gpu_kinds(host: str, inventory: Inventory, asked: Accelerator, count: int) 
         flag = f"--num-nodes {len(nearest)} --gpus {nearest[0].name}:1"
     else:
         flag = "no accelerators"
-    _lacks(host, _for_each(str(asked), count), _describe_gpus(inventory), flag)
+    raise _lacks(host, _for_each(str(asked), count), _describe_gpus(inventory), flag)
 
 
 def _by_kind(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
@@ -177,8 +180,8 @@ def _plural(number: float, noun: str) -> str:
     return f"{number:g} {noun}{'' if number == 1 else 's'}"
 
 
-def _lacks(host: str, asked: str, present: str, flag: str) -> NoReturn:
-    raise ProviderError(
+def _lacks(host: str, asked: str, present: str, flag: str) -> ProviderError:
+    return ProviderError(
         ErrorKind.CAPACITY,
         f"The task asks for {asked}, and {host} has {present}.",
         fix=f"Launch with {flag}, or elsewhere with --infra.",

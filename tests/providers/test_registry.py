@@ -1,0 +1,44 @@
+import subprocess
+import sys
+
+import pytest
+
+from sky_jupyter.providers import ProviderContext, ProviderError
+from sky_jupyter.providers.registry import load_provider, provider_names
+
+
+@pytest.fixture
+def context(tmp_path, monkeypatch):
+    metadata = tmp_path / "rack-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: rack\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text(
+        "[sky_jupyter.providers]\n"
+        "rack = rack_provider:Rack\nbroken = no_such_module:X\nlocal = rack_provider:Rack\n"
+    )
+    (tmp_path / "rack_provider.py").write_text(
+        "class Rack:\n    def __init__(self, context): self.context = context\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    return ProviderContext(tmp_path / "state")
+
+
+def test_an_installed_package_adds_providers_but_cannot_replace_ours(context):
+    assert provider_names() == ["local", "broken", "rack"]
+    assert load_provider("rack", context).context == context
+    assert load_provider("local", context).name == "local"
+
+
+@pytest.mark.parametrize(("name", "said"), [("broken", "no_such_module"), ("aws", "'aws'")])
+def test_an_unknown_or_broken_provider_is_one_clear_error(context, name, said):
+    with pytest.raises(ProviderError, match=said):
+        load_provider(name, context)
+
+
+def test_naming_the_providers_imports_none_of_them():
+    code = """
+import sys
+from sky_jupyter.providers.registry import provider_names
+assert "local" in provider_names() and "sky_jupyter.providers.local" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

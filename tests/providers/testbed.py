@@ -1,0 +1,85 @@
+"""A provider under test, driven through the contract alone."""
+
+import asyncio
+import socket
+import uuid
+
+from sky_jupyter.providers import CLUSTER_NAME_TAG, NodeRequest, NodeState
+from sky_jupyter.spec import Resources
+
+
+class Testbed:
+    __test__ = False
+
+    def __init__(self, build, caller):
+        """`build` makes the provider anew on the same account, as a restarted broker would."""
+        self.build = build
+        self.caller = caller
+        self.provider = build()
+        self.tags = {"testbed": uuid.uuid4().hex}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        asyncio.run(self._clean_up())
+
+    async def _clean_up(self):
+        provider = self.build()
+        await provider.terminate(await provider.list_nodes(self.tags))
+        await provider.close()
+
+    def tags_of(self, name):
+        return {**self.tags, CLUSTER_NAME_TAG: name}
+
+    async def offers(self, count=1, **resources):
+        return await self.provider.offers(Resources(**resources), count, self.caller)
+
+    async def request(self, name="train", count=1, ports=(), **resources):
+        offers = await self.offers(count, **resources)
+        return NodeRequest(offers[0], count, self.tags_of(name), ports)
+
+    async def launch(self, name="train", count=1, ports=(), **resources):
+        request = await self.request(name, count, ports, **resources)
+        await self.provider.create(request, uuid.uuid4().hex)
+        return await self.settled(name, [NodeState.RUNNING] * count)
+
+    async def nodes(self, name="train"):
+        return await self.provider.list_nodes(self.tags_of(name))
+
+    async def settled(self, name, states):
+        async with asyncio.timeout(60):
+            while True:
+                nodes = await self.nodes(name)
+                if [node.state for node in nodes] == states:
+                    return nodes
+                await asyncio.sleep(0.05)
+
+    async def output(self, node, *argv):
+        process = await self.provider.run(node, argv)
+        await process.close_input()
+        output = await read_all(process)
+        code, errors = await process.wait()
+        assert code == 0, errors
+        return output.decode()
+
+
+async def read_all(stream):
+    chunks = []
+    while chunk := await stream.read():
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+async def read_line(stream):
+    line = b""
+    while not line.endswith(b"\n"):
+        chunk = await stream.read()
+        assert chunk, f"ended after {line!r}"
+        line += chunk
+    return line.decode().strip()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
