@@ -100,4 +100,6 @@ class Packer:
         sample = b"".join(chunk[-_SAMPLE_BYTES:] for chunk in spread)
         started = time.thread_time()
         saved_bytes = len(sample) - len(zlib.compress(sample, 1))
-        return saved_bytes / self._link_bytes_per_second > time.thread_time() - started
+        spent_seconds = time.thread_time() - started
+        # Twice, because the other side unpacks too, and its work makes the link look slower.
+        return saved_bytes / self._link_bytes_per_second > 2 * spent_seconds

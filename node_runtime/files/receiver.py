@@ -170,7 +170,7 @@ class _Transfer:
         return messages.missing_reply(tree, missing)
 
     def _done(self) -> bytes:
-        self.record.free_staging()
+        self.record.tidy()
         if self._destination.mount_point:
             mounts.add_mount(self._destination.home, self._destination.mount_point)
         return messages.DONE

@@ -64,7 +64,12 @@ class Record:
     def finish(self, placed: Snapshot) -> None:
         placed.save(self._folder / "placed")
         shutil.rmtree(self._folder / "begun", ignore_errors=True)
+
+    def tidy(self) -> None:
+        """Free all that a transfer needed only on its way, or left behind in a crash."""
+        self.free_staging()
         remove_partial_files(self._folder)
+        remove_partial_files(self._folder / "begun")
 
     def free_staging(self) -> None:
         if self.staging.exists():

@@ -21,6 +21,9 @@ _FINE_TICK_NS = _SECOND_NS // 20
 _COARSE_TICK_NS = 2 * _SECOND_NS + _FINE_TICK_NS
 # A checksum of the rest, and the number of stamps.
 _HEAD = struct.Struct("!II")
+_REMEMBERED_SNAPSHOTS = 8
+# About 15 MB, in a process that is mostly idle.
+_REMEMBERED_ENTRIES = 32_000
 
 
 def stamp_of(status: os.stat_result) -> int:
@@ -47,19 +50,39 @@ class Snapshot:
     def save(self, path: Path) -> None:
         stamps = [self.stamps.get(name, UNTRUSTED) for name in self.tree.entries]
         body = struct.pack(f"!{len(stamps)}q", *stamps) + self.tree.encode()
-        write_atomically(path, [_HEAD.pack(zlib.crc32(body), len(stamps)), body])
+        data = _HEAD.pack(zlib.crc32(body), len(stamps)) + body
+        write_atomically(path, [data])
+        _remember(data, self)
 
     @classmethod
     def load(cls, path: Path) -> Snapshot | None:
         """Return None for a file that is absent or damaged."""
         try:
             data = path.read_bytes()
-            checksum, count = _HEAD.unpack_from(data)
-            if zlib.crc32(memoryview(data)[_HEAD.size :]) != checksum:
-                return None
-            stamps = struct.unpack_from(f"!{count}q", data, _HEAD.size)
-            tree = Tree.decode(data[_HEAD.size + 8 * count :])
+            snapshot = next((each for raw, each in _recent if raw == data), None) or _parse(data)
         except (OSError, struct.error, TransferError):
             return None
-        pairs = zip(tree.entries, stamps, strict=False)
-        return cls(tree, {name: stamp for name, stamp in pairs if stamp != UNTRUSTED})
+        _remember(data, snapshot)
+        return snapshot
+
+
+# The latest snapshots with their bytes, since parsing one takes as long as checking its files.
+_recent: list[tuple[bytes, Snapshot]] = []
+
+
+def _remember(data: bytes, snapshot: Snapshot) -> None:
+    older = [pair for pair in _recent if pair[1] is not snapshot]
+    recent = [(data, snapshot), *older][:_REMEMBERED_SNAPSHOTS]
+    while sum(len(each.tree.entries) for _, each in recent) > _REMEMBERED_ENTRIES:
+        recent.pop()
+    _recent[:] = recent
+
+
+def _parse(data: bytes) -> Snapshot:
+    checksum, count = _HEAD.unpack_from(data)
+    if zlib.crc32(memoryview(data)[_HEAD.size :]) != checksum:
+        raise TransferError("A record of files is damaged.")
+    stamps = struct.unpack_from(f"!{count}q", data, _HEAD.size)
+    tree = Tree.decode(data[_HEAD.size + 8 * count :])
+    pairs = zip(tree.entries, stamps, strict=False)
+    return Snapshot(tree, {name: stamp for name, stamp in pairs if stamp != UNTRUSTED})

@@ -17,6 +17,7 @@ from node_runtime.files.tree import Tree, check_tree_id
 
 # A push reads the new tree and the one before it, for the workdir and a few mounts.
 _DECODED_TREES = 8
+_DECODED_ENTRIES = 100_000
 
 
 class FileStore:
@@ -140,7 +141,10 @@ class FileStore:
     def _remember(self, tree: Tree) -> Tree:
         self._decoded.pop(tree.id, None)
         self._decoded[tree.id] = tree
-        if len(self._decoded) > _DECODED_TREES:
+        while len(self._decoded) > 1 and (
+            len(self._decoded) > _DECODED_TREES
+            or sum(len(each.entries) for each in self._decoded.values()) > _DECODED_ENTRIES
+        ):
             del self._decoded[next(iter(self._decoded))]
         return tree
 

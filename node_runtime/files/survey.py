@@ -54,7 +54,7 @@ class Survey:
         self._changes = Changes()
 
     def compare(self, tree: Tree) -> Changes:
-        departed = {path for entries in self._earlier for path in entries} - tree.entries.keys()
+        departed = set().union(*self._earlier).difference(tree.entries)
         for path, entry in tree.entries.items():
             self._compare(path, entry)
         for path in sorted(departed):
@@ -71,7 +71,8 @@ class Survey:
         elif status is None:
             changes.writes.append(path)
         elif S_ISDIR(status.st_mode):
-            if path == ROOT or not self._is_claimed(path):
+            # A mount may stand where the workdir has a link to the data on the user's machine.
+            if not (S_ISLNK(wanted.mode) and self._is_claimed(path)):
                 changes.obstacles.append(path)
                 changes.writes.append(path)
         else:

@@ -75,7 +75,7 @@ class Tree:
     @functools.cached_property
     def chunk_sizes(self) -> dict[bytes, int]:
         """The size of each distinct chunk by its digest, in the order of the files."""
-        sizes = {}
+        sizes: dict[bytes, int] = {}
         for entry in self.entries.values():
             mode, size, content = entry
             if size > CHUNK_BYTES:

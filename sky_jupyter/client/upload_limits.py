@@ -56,7 +56,7 @@ def _largest(found: list[Found], weigh: Callable[[int], int], spell: Callable[[i
 
 
 def _spell_size(size_bytes: int) -> str:
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+    for unit, scale in (("GB", 2**30), ("MB", 2**20), ("kB", 2**10)):
         if size_bytes >= scale:
             return f"{round(size_bytes / scale, 2):g} {unit}"
     return f"{size_bytes} bytes"
