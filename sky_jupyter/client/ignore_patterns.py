@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import re
 import unicodedata
 import warnings
@@ -44,7 +45,7 @@ class Patterns:
         """Return the verdict of the last pattern that matches `prefix + name`, if any does."""
         path = prefix + name
         if not path.isascii():
-            name, path = _composed(name), _composed(path)
+            name, path = _as_text(name), _as_text(path)
         for verdict, by_name, by_path in self._for_folders if is_folder else self._for_files:
             if by_name(name) or by_path(path):
                 return verdict
@@ -57,6 +58,11 @@ def compile_patterns(lines: tuple[str, ...]) -> Patterns:
         # `re` warns about a class such as `[[a]`, which means to it what it means to git.
         warnings.simplefilter("ignore", FutureWarning)
         return Patterns([rule for line in lines if (rule := _parse(_composed(line)))])
+
+
+def _as_text(name: str) -> str:
+    # Names on disk are UTF-8 even where the locale says ASCII.
+    return _composed(os.fsencode(name).decode(errors="surrogateescape"))
 
 
 def _composed(text: str) -> str:

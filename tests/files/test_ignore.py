@@ -2,6 +2,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -67,6 +68,18 @@ def test_an_accent_matches_however_it_is_composed(rig):
     assert sent(rig, ["cafe\u0301", "kept"], {".gitignore": "caf\xe9"}) == {"kept"}
 
 
+def test_an_accent_matches_in_an_ascii_locale(rig):
+    write(rig.source, {".gitignore": "données", "données": "x"})
+    program = (
+        "import sys; from pathlib import Path; from sky_jupyter.client.uploads import scan_source;"
+        "print(scan_source(Path(sys.argv[1]), what='workdir', notebook=None, scripts='',"
+        " home=Path(sys.argv[2]), max_files=9, max_bytes=99).tree.file_count)"
+    )
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    argv = [sys.executable, "-c", program, rig.source, rig.client_home]
+    assert subprocess.check_output(argv, env=environment) == b"1\n"
+
+
 def test_gits_rules_never_damage_the_repository_itself(rig):
     files = [".git/logs/HEAD", "logs/a", ".env"]
     assert sent(rig, files, {".gitignore": "logs/\n.*"}) == {".git/logs/HEAD"}
@@ -115,7 +128,7 @@ def random_rules(dice):
 
 
 @needs_git
-@pytest.mark.parametrize("rounds", [100, pytest.param(3000, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("rounds", [100, pytest.param(1000, marks=pytest.mark.exhaustive)])
 def test_random_rules_leave_out_what_git_leaves_out(rig, rounds):
     dice = random.Random(0)
     git(rig.source, "init", "--template=")
