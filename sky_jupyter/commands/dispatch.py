@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sky_jupyter import __version__
+from node_runtime import __version__
 from sky_jupyter.commands.arguments import Arguments, Body
 from sky_jupyter.commands.declare import Command, Group
 from sky_jupyter.commands.frontend import Frontend

@@ -33,7 +33,9 @@ def names_task_file(text: str) -> bool:
     if len(text.split()) == 1:
         return True
     # With a space it is more often a command: "python train.py --config big.yaml".
-    return os.path.isfile(os.path.expanduser(text))
+    path = os.path.expanduser(text)
+    folder, name = os.path.split(path)
+    return os.path.isfile(path) or (" " not in name and os.path.isdir(folder))
 
 
 def is_whole_entry(text: str) -> bool:
@@ -141,7 +143,7 @@ class _Parser:
         if any(key.kind is Kind.VARIABLE for key in keys):
             # It may be the second half of a secret.
             position = len(self.line.words) - len(self.arguments.path) - len(self.words)
-            return f"`{self.verb}` did not expect word {position} after it. Quote a value's spaces."
+            return f"`{self.verb}` did not expect word {position} after it. Quote what has spaces."
         return f"`{self.verb}` did not expect {word.typed!r}."
 
     def read_entry(self, first: Word) -> None:
@@ -151,7 +153,8 @@ class _Parser:
             self.arguments.recorded.append(first.value)
             return
         words = [first]
-        if self.flags_ended or not is_whole_entry(first.typed):
+        is_whole = self.line.is_quoted(first) and is_whole_entry(first.typed)
+        if self.flags_ended or not is_whole:
             words += self.take_rest_of_command(first)
         self.arguments.script = self.line.shell_command(words)
         self.arguments.recorded.append(self.arguments.script)

@@ -83,10 +83,11 @@ class _UploadMeter:
 
     def __init__(self, *, redraws: bool) -> None:
         self._redraws = redraws
-        self._due = time.monotonic() + 0.5
+        self._due: float | None = None
         self._drawn = False
 
     def update(self, what: str, done_bytes: int, total_bytes: int) -> None:
+        self._due = self._due or time.monotonic() + 0.5
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + (0.1 if self._redraws else 10)

@@ -8,7 +8,7 @@ import sys
 
 from sky_jupyter.client import Job, Reconnecting
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.records import JobInfo
+from sky_jupyter.records import JobInfo, JobStatus
 
 
 class JobWatcher:
@@ -47,7 +47,7 @@ class JobWatcher:
 
     def _introduce(self) -> None:
         for notice in self._job.notices:
-            self._say(notice.describe(self._front.prefix))
+            self._front.say(notice.describe(self._front.prefix))
         self._report(self._job.info)
 
     def _report(self, info: JobInfo) -> None:
@@ -55,6 +55,8 @@ class JobWatcher:
             self._end_line()
             self._front.say(note)
         self._notes_shown = max(self._notes_shown, len(info.notes))
+        if info.status is JobStatus.INIT and not info.reason and self._last_said:
+            return
         # A failure's reason comes with its error.
         reason = f" ({info.reason})" if info.reason and not info.status.is_final else ""
         self._say(f"Job {info.id} on {info.cluster}: {info.status}{reason}")

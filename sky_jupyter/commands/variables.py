@@ -59,7 +59,8 @@ def warn_of_typed_secrets(front: Frontend, names: Iterable[str]) -> None:
         else:
             where = "on the command line, where shell history and the process list show it"
         front.warn(
-            f"The value of the secret {name} is {where}. Remove it. In a terminal, run "
-            f"`jupyter sky secret set {name}`, which asks for it, and leave {name} blank under "
-            f"`secrets:` in the task. Or put it in the environment and pass `--secret {name}`."
+            f"The value of the secret {name} is {where}.\n"
+            f"Store it from a terminal with `jupyter sky secret set {name}`, "
+            "and leave it blank under `secrets:`.\n"
+            f"Or put it in the environment and pass `--secret {name}`."
         )

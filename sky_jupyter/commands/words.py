@@ -53,9 +53,13 @@ class Line:
         """Split as a shell does. Outside single quotes, `$x` and `{x}` expand from `variables`."""
         return cls(list(_split(text, variables)), text)
 
+    def is_quoted(self, word: Word) -> bool:
+        """Tell whether a word opens with a quote. Any of a process's arguments may have."""
+        return self.text is None or self.text[word.start] in "'\""
+
     def shell_command(self, words: Sequence[Word]) -> str:
         """Return the script that adjacent `words` spell. One quoted word is a whole script."""
-        if len(words) == 1 and (self.text is None or self.text[words[0].start] in "'\""):
+        if len(words) == 1 and self.is_quoted(words[0]):
             return words[0].typed
         if self.text is None:
             return shlex.join(word.typed for word in words)

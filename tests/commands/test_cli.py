@@ -147,15 +147,11 @@ def test_status_imports_nothing_that_it_does_not_need():
     assert not {"yaml", "IPython", "sky_jupyter.spec", "sqlalchemy", "tornado"} & loaded
 
 
-def test_api_starts_describes_and_stops_the_broker(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("SKY_JUPYTER_HOME", str(tmp_path / "own-home"))
-        assert listed("api", "info", field="pid") == []
-        try:
-            started = sky("api", "start").stderr
-            (pid,) = listed("api", "info", field="pid")
-            assert f"pid {pid}" in started
-            assert len(sky("api", "logs", "--tail", "1").stdout.splitlines()) == 1
-        finally:
-            assert "is stopped" in sky("api", "stop").stderr
-        assert sky("api", "info").stdout == b"No broker is running.\n"
+def test_api_starts_describes_and_stops_the_broker(own_home):
+    assert listed("api", "info", field="pid") == []
+    started = sky("api", "start").stderr
+    (pid,) = listed("api", "info", field="pid")
+    assert f"pid {pid}" in started
+    assert len(sky("api", "logs", "--tail", "1").stdout.splitlines()) == 1
+    assert "is stopped" in sky("api", "stop").stderr
+    assert sky("api", "info").stdout == b"No broker is running.\n"

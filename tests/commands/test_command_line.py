@@ -81,7 +81,12 @@ def test_our_flags_after_a_one_word_command_are_ours_and_we_say_so(either):
 
 @pytest.mark.parametrize(
     "script",
-    ['echo "$x  {x}" | tr a b >out; ls *.py', "x='a  b';env", "for i in {1..3}; do echo $i; done"],
+    [
+        'echo "$x  {x}" | tr a b >out; ls *.py',
+        "x='a  b';env",
+        "x='a b' env -u y",
+        "for i in {1..3}; do echo $i; done",
+    ],
 )
 def test_a_shell_command_on_a_magics_line_is_passed_as_typed(script):
     assert magic(f"exec a {script}  # a comment", x="python's", i=7).script == script

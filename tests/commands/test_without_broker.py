@@ -77,6 +77,7 @@ def test_validate_lists_every_task_and_warns_of_flags_it_cannot_apply(sky, tmp_p
     [
         (["launch", "trian.yaml"], 1, "The task file trian.yaml does not exist."),
         (["exec", "a", "dir/t.YML"], 1, "The task file dir/t.YML does not exist."),
+        (["launch", "my tasks/t.yaml"], 1, "The task file my tasks/t.yaml does not exist."),
         (["launch", "broken.yaml"], 1, "broken.yaml, line 2"),
         (["launch", "--secret", "TOKEN", "env"], 2, "--secret TOKEN: no variable of that name"),
         (["launch", "--env", "a-b=1", "env"], 2, "not a valid variable name"),
@@ -96,6 +97,7 @@ def test_validate_lists_every_task_and_warns_of_flags_it_cannot_apply(sky, tmp_p
 )
 def test_bad_input_gets_one_message_and_starts_nothing(sky, tmp_path, argv, code, message):
     (tmp_path / "broken.yaml").write_text("run: a\nresorces: {}\n")
+    (tmp_path / "my tasks").mkdir()
     (tmp_path / "binary").write_bytes(b"\xff\x00")
     (tmp_path / "huge").write_bytes(b"a" * 70_000)
     exit_code, out, err = sky(*argv)

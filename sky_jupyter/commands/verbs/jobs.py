@@ -87,8 +87,9 @@ def _cancel(front: Frontend, args: Arguments) -> None:
     args.refuse_together(ALL, CANCELLED)
     cluster = _cluster(front, args)
     operation = front.client.cancel(cluster, args.all(CANCELLED) or None, all=args.has(ALL))
-    if not operation.items:
-        front.say(f"Cluster {cluster} has no job to cancel.")
+    if all(job.status.is_final for job in operation.items):
+        ended = "\n".join(map(_outcome, operation.items))
+        front.say(ended or f"Cluster {cluster} has no job to cancel.")
         return
     see_through(
         front,
@@ -96,8 +97,12 @@ def _cancel(front: Frontend, args: Arguments) -> None:
         operation,
         name_of=lambda job: f"job {job.id}",
         doing="Cancelling",
-        outcome=lambda job: f"Job {job.id} on {job.cluster}: {job.status}",
+        outcome=_outcome,
     )
+
+
+def _outcome(job: JobInfo) -> str:
+    return f"Job {job.id} on {job.cluster}: {job.status}"
 
 
 QUEUE = Command(
