@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from typing import Any
 
 from node_runtime.errors import AgentRefused, AgentUnreachable
-from node_runtime.frames import FrameReader
+from node_runtime.frames import FrameReader, keep_buffers_mapped
 from node_runtime.http_connection import HttpConnection, encode_request
 from node_runtime.streams import ByteStream
 from node_runtime.tls import client_context
@@ -77,6 +77,7 @@ class AgentClient:
         An empty batch is a heartbeat, and the first batch is one. A job's final report comes
         after its last log byte. Close the generator to let go of its connection.
         """
+        keep_buffers_mapped()
         with self._unreachable_on_failure():
             connection = await self._ask("POST", "/v1/feed", _encode(request), None)
             try:

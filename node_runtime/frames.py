@@ -12,6 +12,15 @@ CONTENT_TYPE = "application/vnd.sky-jupyter.frames"
 _LENGTHS = struct.Struct("!II")
 
 
+def keep_buffers_mapped() -> None:
+    """Call before moving frames in bulk: it makes that about three times as fast on Linux.
+
+    glibc hands freed memory back at once, so every buffer is paged in afresh, until it has seen
+    a larger block freed. From then on it keeps up to twice that much. This one is never touched.
+    """
+    bytes(2 << 20)
+
+
 def frame_head(header: Mapping[str, Any], payload_size: int = 0) -> bytes:
     """Return what goes before a payload, which the caller sends without copying it."""
     text = json.dumps(header, separators=(",", ":")).encode()

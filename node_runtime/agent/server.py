@@ -31,6 +31,7 @@ async def _serve(
     from node_runtime.agent import api
     from node_runtime.agent.feed import Followers
     from node_runtime.agent.transfers import Transfers
+    from node_runtime.frames import keep_buffers_mapped
     from node_runtime.queue.job import JobStore
     from node_runtime.queue.scheduler import Scheduler
     from node_runtime.steps.runner import StepRunner
@@ -38,6 +39,7 @@ async def _serve(
 
     context = server_context(config.identity)
     sockets = bind_sockets(0, "127.0.0.1")
+    keep_buffers_mapped()
     followers = Followers()
     steps = StepRunner(config, layout, readiness, on_output=followers.notice)
     scheduler = Scheduler(config, JobStore(layout.queue), steps, on_change=followers.notice)

@@ -58,7 +58,7 @@ class Supervisor:
         if self._output.errno:
             ending = protocol.LOG_FAILED, self._output.errno
             survivors, lingers = (self._end_tree() if lingers else survivors), False
-        self._save(
+        self._save_ending(
             {
                 "ending": ending[0],
                 "number": ending[1],
@@ -166,6 +166,16 @@ class Supervisor:
             known=[myself.identity] if myself else [],
             session=os.getpid(),
         )
+
+    def _save_ending(self, ending: protocol.Record) -> None:
+        # A full copy-on-write disk refuses even to overwrite. The exit code waits here for room.
+        while True:
+            try:
+                return self._save(ending)
+            except OSError as error:
+                if self._interruption or isinstance(error, FileNotFoundError):
+                    raise
+                self._attend_for(1)
 
     def _save(self, news: protocol.Record) -> None:
         self._record.update(news)

@@ -90,9 +90,9 @@ async def test_a_secret_is_masked_private_while_needed_and_then_gone(agent):
         return [path for path in files if secret.encode() in path.read_bytes()]
 
     assert [stat.S_IMODE(path.stat().st_mode) for path in holders()] == [0o600]
-    assert not any(
-        secret in " ".join(p.as_dict(["cmdline"])["cmdline"] or ()) for p in agent.processes()[:3]
-    )
+    arguments = str([process.as_dict(["cmdline"]) for process in agent.processes()])
+    assert "script.sh" in arguments
+    assert secret not in arguments
     agent.open_gate()
     assert (await agent.follow(job_id)).log == "say ********\nhf"
     assert holders() == []
