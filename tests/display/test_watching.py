@@ -150,9 +150,9 @@ def test_a_million_lines_are_saved_as_their_ends(kernel):
     cell = kernel.run(r"watch_job(ScriptedJob([b'first\n', *[b'x\n' * 10_000] * 100, b'last']))")
     lines = cell.text.splitlines()
     assert (lines[1], lines[-1]) == ("first", "last")
-    gap = "… 988,002 lines left out. For the whole log, run: !jupyter sky logs train 7 > job.log"
-    assert lines[2001] == gap
-    assert gap in visible_text(cell.html)
+    assert lines[2001].startswith("… 988,002 lines left out.")
+    assert "jupyter sky logs train 7" in lines[2001]
+    assert lines[2001].replace("`", "") in visible_text(cell.html)
 
 
 def test_a_reloaded_page_gets_the_end_through_the_widgets(kernel):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from html import escape
 from importlib import resources
 
 from sky_jupyter.commands.text import duration
-from sky_jupyter.errors import MAGIC_PREFIX, Run
+from sky_jupyter.errors import CLI_PREFIX, MAGIC_PREFIX, Run
 from sky_jupyter.records import JobInfo
 
 from .markup import lines_to_html
@@ -28,8 +29,8 @@ def style_sheet() -> str:
     return f"<style>{' '.join(css.split())}</style>"
 
 
-def job_command(verb: str, info: JobInfo) -> str:
-    return Run(verb, info.cluster, str(info.id)).spell(MAGIC_PREFIX)
+def job_command(verb: str, info: JobInfo, prefix: str = MAGIC_PREFIX) -> str:
+    return Run(verb, info.cluster, str(info.id)).spell(prefix)
 
 
 def ways_back(info: JobInfo) -> str:
@@ -100,8 +101,9 @@ class Card:
 
     def _gap(self, count: int) -> str:
         lines = "1 line" if count == 1 else f"{count:,} lines"
-        command = Run("logs", self.info.cluster, str(self.info.id)).spell("!jupyter sky")
-        return f"… {lines} left out. For the whole log, run: {command} > job.log"
+        call = f"sky_jupyter.logs({self.info.cluster!r}, {self.info.id})"
+        command = job_command("logs", self.info, CLI_PREFIX)
+        return f"… {lines} left out. For all of it: `{call}`, or in a terminal `{command}`"
 
     def _text(self, log: Scrollback) -> str:
         parts = [*self.notices, f"{self.phase}, {self.elapsed}", *self.info.notes]
@@ -126,4 +128,5 @@ class Card:
 def _remark(kind: str, text: str | None) -> str:
     if not text:
         return ""
-    return f'<div class="{kind}">' + escape(text).replace("\n", "<br>\n") + "</div>"
+    markup = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)).replace("\n", "<br>\n")
+    return f'<div class="{kind}">{markup}</div>'

@@ -1,0 +1,50 @@
+"""The example notebooks run, and give real results."""
+
+import re
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from nbconvert import HTMLExporter
+
+import sky_jupyter as sky
+from tests.support.kernels import output_text, visible_text
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.name)
+def test_a_notebook_is_committed_valid_and_without_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert [cell.id for cell in notebook.cells if cell.get("outputs")] == []
+
+
+def test_the_quickstart_trains_a_model_and_cleans_up(sky_home, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    # Or a `python3` kernel that the user has installed would be chosen over this Python.
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "jupyter"))
+    folder = shutil.copytree(NOTEBOOKS, tmp_path / "notebooks")
+    notebook = nbformat.read(folder / "quickstart.ipynb", as_version=4)
+
+    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+
+    text = {cell.id: "".join(map(output_text, cell.get("outputs", []))) for cell in notebook.cells}
+    accuracy = re.search(r"Test accuracy: (\S+)", text["launch"])[1]
+    assert float(accuracy) > 0.95
+    assert text["launch"].count("training:") == 1
+    assert "100/100" in text["launch"]
+    # The second job found the first one's model.
+    assert re.search(rf"accuracy +{accuracy} +450", text["exec"])
+    small, larger = map(float, re.findall(r"hidden units. Test accuracy: (\S+)", text["sdk"]))
+    assert 0.5 < small < larger
+    assert text["queue"].count("SUCCEEDED") == 4
+    assert re.search(r"quickstart .*\bUP\b", text["status"])
+    assert "quickstart" not in [cluster.name for cluster in sky.status()]
+    assert f"Test accuracy: {accuracy}" in sky.logs("quickstart", 1)
+
+    page, _ = HTMLExporter().from_notebook_node(notebook)
+    body = re.sub(r"(?s)<script.*?</script>", "", page)
+    assert f"Test accuracy: {accuracy}" in visible_text(body)
