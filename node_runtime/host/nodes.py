@@ -34,13 +34,16 @@ def create_nodes(folder: str, order: NodeOrder) -> list[HostNode]:
     """Make all the nodes or none. A token seen before returns the nodes that it made."""
     with explained(f"make a node in {folder}", Fault.INVALID), Ledger.locked(folder) as ledger:
         if not any(node.token == order.token for node in ledger.nodes):
-            for rank in range(order.count):
-                node = _new_node(ledger, order, rank)
-                allocate(node, ledger.nodes)
-                ledger.nodes.append(node)
+            _add_nodes(ledger, order)
             ledger.save()
         _finish_creating(ledger, order.token)
         return [node for node in ledger.nodes if node.token == order.token]
+
+
+def try_order(folder: str, order: NodeOrder) -> None:
+    """Raise what `create_nodes` would raise now about GPUs and ports, and make nothing."""
+    with explained(f"read the ledger in {folder}"), Ledger.locked(folder) as ledger:
+        _add_nodes(ledger, order)
 
 
 def list_nodes(folder: str, tags: dict[str, str]) -> list[HostNode]:
@@ -119,6 +122,13 @@ def _never_used(folder: str) -> bool:
     except FileNotFoundError:
         return True
     return False
+
+
+def _add_nodes(ledger: Ledger, order: NodeOrder) -> None:
+    for rank in range(order.count):
+        node = _new_node(ledger, order, rank)
+        allocate(node, ledger.nodes)
+        ledger.nodes.append(node)
 
 
 def _new_node(ledger: Ledger, order: NodeOrder, rank: int) -> HostNode:

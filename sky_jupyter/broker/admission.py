@@ -164,10 +164,9 @@ class Admission:
             cluster.last_job_number += 1
             job = self._new_job(session, request, cluster, wanted, now)
             notices = self._link_to_cell(session, request, job, now)
-            replaced = job.replaces_id and session.get_one(Job, job.replaces_id)
-        self._wake(cluster)
-        if replaced:
-            self._wake(replaced.cluster)
+            others = {session.get_one(Job, replaced).cluster for replaced in job.replaces}
+        for each in {cluster, *others}:
+            self._wake(each)
         return Admitted(describe_job(job), notices=notices)
 
     def _new_job(
@@ -188,6 +187,7 @@ class Admission:
             resources=job_spec.describe_reservation(spec, cluster),
             spec_id=vault.put(session, request.owner, to_json(spec)).id,
             trees=request.trees,
+            replaces=[],
             released=cluster.status is ClusterStatus.UP,
             status=JobStatus.INIT,
             reason=transitions.waiting_for(cluster),

@@ -15,6 +15,8 @@ from sky_jupyter.state.queries import IS_ACTIVE
 from sky_jupyter.state.vault import Vault
 from sky_jupyter.submission import Submission
 
+_NAMED_PREDECESSORS = 3
+
 
 def cell_key(vault: Vault, submission: Submission, secrets: Mapping[str, str]) -> str:
     """Equal for two runs of a cell that would do the same thing."""
@@ -63,18 +65,22 @@ def deal_with_predecessors(session: Session, job: Job, replace: bool, now: float
         Job.cancel_wanted.is_(False),
         IS_ACTIVE,
     )
-    earlier = session.scalars(query.order_by(Job.submitted_at.desc()).limit(1)).first()
-    if earlier is None:
-        return []
-    subject = f"Job {earlier.number} on {earlier.cluster.name!r}"
-    if replace:
-        want_cancel(session, earlier, f"Job {job.number} replaced it.", now)
-        job.replaces_id = earlier.id
-        return [Notice(f"{subject} is cancelled, and this one takes its place.")]
-    return [
-        Notice(
-            f"{subject}, from an earlier run, is still {earlier.status}. --replace would have "
-            "cancelled it. To do that now:",
-            ["cancel", earlier.cluster.name, str(earlier.number)],
-        )
-    ]
+    earlier = session.scalars(query.order_by(Job.submitted_at)).all()
+    if not replace:
+        return [_still_active(each) for each in earlier[-_NAMED_PREDECESSORS:]]
+    for each in earlier:
+        want_cancel(session, each, f"Job {job.number} replaced it.", now)
+    job.replaces = [each.id for each in earlier]
+    return [Notice(f"{_subject(each)} is cancelled, and this one replaces it.") for each in earlier]
+
+
+def _still_active(job: Job) -> Notice:
+    return Notice(
+        f"{_subject(job)}, from an earlier run, is still {job.status}. --replace would have "
+        "cancelled it. To do that now:",
+        ["cancel", job.cluster.name, str(job.number)],
+    )
+
+
+def _subject(job: Job) -> str:
+    return f"Job {job.number} on {job.cluster.name!r}"

@@ -20,6 +20,7 @@ from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.reconciler import Forget, Retry, Step, Wait
 from sky_jupyter.errors import SkyError
 from sky_jupyter.providers import (
+    CLUSTER_NAME_TAG,
     ErrorKind,
     Node,
     NodeRequest,
@@ -30,8 +31,7 @@ from sky_jupyter.providers import (
     Tags,
 )
 from sky_jupyter.records import ClusterStatus
-from sky_jupyter.state.models import Cluster, Job, Target
-from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.models import Cluster, Target
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class ClusterSteps:
 
     async def _create(self, cluster: Cluster, provider: Provider) -> list[Node]:
         tags = {**cluster.wanted.get("labels", {}), **self._tags(cluster)}
-        tags["sky-jupyter-name"] = cluster.name
+        tags[CLUSTER_NAME_TAG] = cluster.name
         request = NodeRequest(
             from_json(Offer, cluster.offer), cluster.num_nodes, tags, cluster.ports
         )
@@ -106,6 +106,7 @@ class ClusterSteps:
                 transitions.want_end(session, row, Target.STOPPED, now, because)
             if row.target is not Target.UP:
                 return Wait(0)
+            row.restarting = True
             transitions.begin_usage(session, row, now)
         await provider.start(nodes)
         return Wait(0)
@@ -114,9 +115,7 @@ class ClusterSteps:
         with self._updating(cluster) as (session, row, now):
             row.observed_at = now
             if row.target is Target.UP:
-                row.status, row.reason, row.up_deadline = ClusterStatus.UP, None, None
-                for job in jobs_of(session, row.id, IS_ACTIVE, Job.released.is_(False)):
-                    job.released, job.reason = True, None
+                transitions.mark_up(session, row)
         self._links.nudge(cluster.id)
 
     async def _stop(self, cluster: Cluster, provider: Provider) -> Step:

@@ -21,10 +21,10 @@ def fitting_candidate(cluster: Cluster, task: Task) -> Resources:
     for wanted, lacking in zip(task.resources, shortfalls, strict=True):
         if not lacking:
             return wanted
-    info = describe_cluster(cluster)
+    info, fewest = describe_cluster(cluster), min(shortfalls, key=len)
     raise ResourcesUnavailable(
         f"Cluster {cluster.name!r} ({info.infra}, {info.resources}) cannot run this task, which "
-        f"asks for {' and '.join(min(shortfalls, key=len))}.",
+        f"asks for {' and '.join(fewest)}.",
         fix="Launch it on another cluster with -c NAME, ask for less, or take this cluster down "
         "first.",
     )

@@ -70,8 +70,8 @@ class Handover:
         if job.cancel_wanted:
             return
         try:
-            if job.replaces_id:
-                await self._wait_for_end(job, job.replaces_id)
+            for other_id in job.replaces:
+                await self._wait_for_end(job, other_id)
             await self._push_files(job)
             await self._agent.submit(self._take_spec(job))
         except _Withdrawn:

@@ -22,12 +22,12 @@ async def keep_house(parts: Parts) -> None:
     while True:
         await asyncio.sleep(_EVERY_SECONDS)
         try:
-            await tidy(parts, _UPLOAD_GRACE_SECONDS)
+            await _tidy(parts)
         except Exception:
             log.exception("Housekeeping failed, and will be tried again.")
 
 
-async def tidy(parts: Parts, upload_grace_seconds: float) -> None:
+async def _tidy(parts: Parts) -> None:
     with parts.database.write() as session:
         event_log.trim(session)
         in_use = [
@@ -35,4 +35,4 @@ async def tidy(parts: Parts, upload_grace_seconds: float) -> None:
             *session.scalars(select(Job.trees).where(Job.spec_id.is_not(None))),
         ]
     kept = {tree_id for trees in in_use for tree_id in trees.values()}
-    await asyncio.to_thread(parts.files.collect, kept, min_age_seconds=upload_grace_seconds)
+    await asyncio.to_thread(parts.files.collect, kept, min_age_seconds=_UPLOAD_GRACE_SECONDS)

@@ -96,7 +96,7 @@ def submission_notes(request: Request, cluster: Cluster) -> list[str]:
     if not request.is_launch:
         present = {"setup": task.setup, "file_mounts": task.file_mounts or task.storage_mounts}
         if skipped := [key for key, value in present.items() if value]:
-            notes.append(f"exec leaves out {' and '.join(skipped)}; launch applies them.")
+            notes.append(f"exec leaves out {' and '.join(skipped)}; only launch applies that.")
     elif task.setup and request.submission.no_setup:
         notes.append("Setup is skipped, because of --no-setup.")
     ours, theirs = cluster.interpreter, request.submission.interpreter

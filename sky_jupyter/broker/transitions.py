@@ -11,6 +11,8 @@ from sky_jupyter.state.models import Cluster, Job, Target, UsageInterval
 from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
 from sky_jupyter.state.vault import discard_secret
 
+_WAITING = "Waiting for the cluster."
+
 
 def apply_report(session: Session, job: Job, report: JobReport) -> None:
     if job.status.is_final:
@@ -60,7 +62,7 @@ def waiting_for(cluster: Cluster) -> str | None:
     """The reason to give a job that cannot go to its cluster yet."""
     if cluster.status is ClusterStatus.UP:
         return None
-    return f"Waiting for the cluster. {cluster.reason or ''}".strip()
+    return f"{_WAITING} {cluster.reason or ''}".strip()
 
 
 def want_up(cluster: Cluster, deadline: float) -> None:
@@ -68,6 +70,17 @@ def want_up(cluster: Cluster, deadline: float) -> None:
         cluster.target, cluster.status, cluster.reason = Target.UP, ClusterStatus.INIT, "Starting."
     if cluster.status is not ClusterStatus.UP:
         cluster.up_deadline = deadline
+
+
+def mark_up(session: Session, cluster: Cluster) -> None:
+    if cluster.status is ClusterStatus.UP:
+        return
+    cluster.status, cluster.reason = ClusterStatus.UP, None
+    cluster.up_deadline, cluster.restarting = None, False
+    for job in jobs_of(session, cluster.id, IS_ACTIVE):
+        job.released = True
+        if job.reason and job.reason.startswith(_WAITING):
+            job.reason = None
 
 
 def want_end(
@@ -101,7 +114,7 @@ def give_up(session: Session, cluster: Cluster, reason: str, now: float) -> None
     cluster.up_deadline = None
     if not cluster.used:
         want_end(session, cluster, Target.DOWN, now, because=reason)
-    elif not jobs_of(session, cluster.id, IS_ACTIVE, limit=1):
+    elif cluster.restarting:
         want_end(session, cluster, Target.STOPPED, now, because=reason)
 
 

@@ -138,7 +138,7 @@ class Connection:
                 f"{address.url}/{API_PATH}{path}",
                 params={name: value for name, value in (params or {}).items() if value is not None},
                 content=content,
-                headers={"Authorization": f"token {address.token}".encode()},
+                headers={b"Authorization": f"token {address.token}".encode()},
                 timeout=timeout,
             ) as response:
                 if response.status_code >= 300:

@@ -115,7 +115,7 @@ class _Files:
     def added_to(self, submission: Submission) -> Submission:
         return dataclasses.replace(
             submission,
-            workdir=self._workdir and _describe(self._workdir),
+            workdir=_describe(self._workdir) if self._workdir else None,
             mounts={name: _describe(source) for name, source in self._mounts.items()},
         )
 

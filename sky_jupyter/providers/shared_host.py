@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from node_runtime.host.errors import HostError
 from node_runtime.host.gpus import Gpu
@@ -56,7 +56,7 @@ def host_offers(
 ) -> list[Offer]:
     """Return an offer for each kind of GPU that fits `count` nodes, the smallest kind first.
 
-    `host` is what messages call it. What other clusters hold is left to `create`.
+    `host` is what messages call it. What other clusters hold is left to `free_offers`.
     """
     cpus = _cpus(host, inventory, wanted)
     memory_gb = _memory_gb(host, inventory, wanted, cpus)
@@ -76,6 +76,30 @@ def host_offers(
         )
         for gpus in (_gpu_kinds(host, inventory, asked, count) if asked else [[]])
     ]
+
+
+async def free_offers(
+    offers: list[Offer],
+    wanted: Resources,
+    count: int,
+    try_order: Callable[[NodeOrder], Awaitable[object]],
+) -> list[Offer]:
+    """Keep the offers whose GPUs and ports nobody holds, or raise with who does."""
+    ports = wanted.port_numbers()
+    if not (ports or wanted.accelerators):
+        return offers
+    free, refusals = [], []
+    for offer in offers:
+        request = NodeRequest(offer, count, {CLUSTER_NAME_TAG: "being launched"}, ports)
+        try:
+            await try_order(to_order(request, token="trial"))
+        except ProviderError as refusal:
+            refusals.append(refusal)
+        else:
+            free.append(offer)
+    if not free:
+        raise refusals[0]
+    return free
 
 
 def describe_host(inventory: Inventory) -> str:

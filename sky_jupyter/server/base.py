@@ -7,12 +7,13 @@ import json
 from types import TracebackType
 from typing import Any
 
-from jupyter_server.auth.decorator import authorized
+from jupyter_core.utils import ensure_async
 from jupyter_server.base.handlers import APIHandler
 from tornado import web
 from tornado.iostream import StreamClosedError
 
 from node_runtime import __version__
+from node_runtime.files.errors import TransferError
 from sky_jupyter.errors import DiskFull, NotAuthorized, Run, SkyError, UsageError, error_to_json
 from sky_jupyter.records import VERSION_HEADER
 
@@ -30,18 +31,13 @@ class GuardedHandler(APIHandler):
         await super().prepare()
         if self._finished or self.request.method == "OPTIONS":
             return
-        await (self._may_read() if self.request.method in ("GET", "HEAD") else self._may_execute())
-
-    @web.authenticated
-    @authorized(action="read", resource=auth_resource)
-    async def _may_read(self) -> None:
-        pass
-
-    # Any change can run code, so it takes the right that starting a kernel's code takes.
-    @web.authenticated
-    @authorized(action="execute", resource=auth_resource)
-    async def _may_execute(self) -> None:
-        pass
+        # Any change can run code, so it takes the right that running a kernel's code takes.
+        action = "read" if self.request.method in ("GET", "HEAD") else "execute"
+        user = self.current_user
+        if not user or not await ensure_async(
+            self.authorizer.is_authorized(self, user, action, self.auth_resource)
+        ):
+            raise web.HTTPError(403)
 
     def set_default_headers(self) -> None:
         super().set_default_headers()
@@ -61,7 +57,7 @@ class GuardedHandler(APIHandler):
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         error = _as_sky_error(kwargs.get("exc_info", (None, None))[1])
         self.set_status(status_code if status_code != 500 else error.http_status)
-        self.finish(json.dumps({"error": error_to_json(error), "message": error.message}))
+        self.finish(json.dumps({"error": error_to_json(error), "message": str(error)}))
 
     def log_exception(
         self,
@@ -69,13 +65,15 @@ class GuardedHandler(APIHandler):
         value: BaseException | None,
         tb: TracebackType | None,
     ) -> None:
-        if not isinstance(value, SkyError | web.HTTPError | StreamClosedError):
+        if not isinstance(value, SkyError | TransferError | web.HTTPError | StreamClosedError):
             super().log_exception(typ, value, tb)
 
 
 def _as_sky_error(error: BaseException | None) -> SkyError:
     if isinstance(error, SkyError):
         return error
+    if isinstance(error, TransferError):
+        return UsageError(str(error))
     if isinstance(error, web.HTTPError):
         if error.status_code in (401, 403):
             return NotAuthorized(

@@ -109,6 +109,7 @@ async def _beat(home: Home, address: BrokerAddress) -> None:
 def _application(home: Home, broker: Broker, token: str) -> web.Application:
     config = Config()
     config.IdentityProvider.token = token
+    config.ContentsManager.files_handler_class = None
     app = HeadlessServer(
         config=config,
         identity_provider_class=PrivateTokenIdentity,

@@ -6,8 +6,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
-from node_runtime.files.errors import TransferError
-from sky_jupyter.errors import NotFound, UsageError
+from sky_jupyter.errors import NotFound
 from sky_jupyter.providers import Caller
 from sky_jupyter.records import VERSION_HEADER
 from sky_jupyter.server.base import INFO_SETTING, GuardedHandler
@@ -126,18 +125,12 @@ class JobSeen(BrokerHandler):
 class Trees(BrokerHandler):
     async def post(self, tree_id: str) -> None:
         files, manifest = self.broker.parts.files, self.request.body or None
-        try:
-            self.answer({"missing": await asyncio.to_thread(files.missing, tree_id, manifest)})
-        except TransferError as error:
-            raise UsageError(str(error)) from error
+        self.answer({"missing": await asyncio.to_thread(files.missing, tree_id, manifest)})
 
 
 class Chunks(BrokerHandler):
     async def post(self) -> None:
-        try:
-            await asyncio.to_thread(self.broker.parts.files.add_pack, self.request.body)
-        except TransferError as error:
-            raise UsageError(str(error)) from error
+        await asyncio.to_thread(self.broker.parts.files.add_pack, self.request.body)
         self.answer({})
 
 

@@ -88,6 +88,8 @@ class Cluster(Owned, Base):
     reason: Mapped[str | None]
     # The provider has confirmed its nodes.
     provisioned: Mapped[bool] = mapped_column(default=False)
+    # Its nodes were last seen stopped, and it has not been up since.
+    restarting: Mapped[bool] = mapped_column(default=False)
     # A job may have reached it, so its disk may hold a user's data.
     used: Mapped[bool] = mapped_column(default=False)
     # The last tree sent to each destination. Keeping them keeps the next upload small.
@@ -136,8 +138,8 @@ class Job(Owned, Base):
     # Tells a cell from the notebook's others, whatever is typed in it.
     cell_place: Mapped[str | None] = mapped_column(index=True)
     end_seen: Mapped[bool] = mapped_column(default=False)
-    # The job that must end before this one goes to the node.
-    replaces_id: Mapped[str | None]
+    # The jobs that must end before this one goes to the node.
+    replaces: Mapped[list[str]] = mapped_column(default=list)
 
     # It may have reached the node, so only the node can say what became of it.
     released: Mapped[bool] = mapped_column(default=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
@@ -55,7 +56,9 @@ class LocalProvider:
         shared_host.refuse_cloud_fields(self.name, wanted)
         gpu_query = GpuQuery.of(caller.environment) if wanted.accelerators else None
         inventory = await _on_host(take_inventory, self._folder, gpu_query)
-        return shared_host.host_offers(self.name, "this machine", inventory, wanted, count)
+        offers = shared_host.host_offers(self.name, "this machine", inventory, wanted, count)
+        try_order = functools.partial(_on_host, host.try_order, self._folder)
+        return await shared_host.free_offers(offers, wanted, count, try_order)
 
     async def create(self, request: NodeRequest, token: str) -> list[Node]:
         made = await _on_host(host.create_nodes, self._folder, shared_host.to_order(request, token))

@@ -1,0 +1,67 @@
+"""The broker dies before and after each outside call, and in place of each commit."""
+
+import itertools
+import shutil
+
+import pytest
+from sqlalchemy import select
+
+from sky_jupyter.errors import NotFound
+from sky_jupyter.state.models import Secret, UsageInterval
+from tests.support.simulation import OWNER, World, simulate
+
+
+async def whole_life(world):
+    first = await world.submit("launch", 3)
+    second = await world.submit("exec", 1000)
+    assert (await world.ended(first)).status == "SUCCEEDED"
+    await world.until(lambda: world.log(second))
+
+    await world.ask(lambda broker: broker.control.stop(OWNER, ["train"]))
+    await world.until(lambda: world.cluster().status == "STOPPED")
+    assert world.job(second).status == "CANCELLED"
+
+    third = await world.submit("launch", 2)
+    assert (await world.ended(third)).status == "SUCCEEDED"
+    await world.ask(lambda broker: broker.control.down(OWNER, ["train"], purge=False))
+    await world.until(lambda: world.cluster() is None)
+
+    assert world.cloud.made == 1
+    assert world.cloud.agents["n1"].starts == {1: 1, 2: 1, 3: 1}
+    assert (world.log(first), world.log(third)) == (b"0\n1\n2\n", b"0\n1\n")
+    assert world.log(second) == world.cloud.agents["n1"]._logs[2]
+    with world.broker.parts.database.read() as session:
+        intervals = session.scalars(select(UsageInterval)).all()
+        assert [each.ended_at > each.started_at for each in intervals] == [True, True]
+
+
+async def down_during_launch(world):
+    job = await world.submit("launch", 1000)
+    await world.ask(lambda broker: broker.control.down(OWNER, ["*"], purge=False))
+    await world.until(lambda: world.cluster() is None)
+    assert world.job(job).status == "CANCELLED"
+
+
+async def down_while_the_node_is_made(world):
+    job = await world.submit("launch", 1000)
+    await world.until(lambda: world.cloud.nodes)
+    await world.ask(lambda broker: broker.control.down(OWNER, ["train"], purge=False))
+    await world.until(lambda: world.cluster() is None)
+    assert world.job(job).status == "CANCELLED"
+    with pytest.raises(NotFound):
+        await world.submit("exec", 1)
+
+
+@pytest.mark.parametrize("story", [whole_life, down_during_launch, down_while_the_node_is_made])
+def test_a_crash_at_any_moment_leaks_no_node_and_loses_or_doubles_no_job(story, tmp_path):
+    async def live(moments):
+        async with World(tmp_path / "broker", moments) as world:
+            await story(world)
+            assert world.cloud.nodes == {}
+            with world.broker.parts.database.read() as session:
+                assert session.scalars(select(Secret)).all() == []
+        shutil.rmtree(tmp_path / "broker")
+        return world.crashes
+
+    swept = list(itertools.takewhile(lambda moments: simulate(live(moments)), itertools.count()))
+    assert len(swept) > 5

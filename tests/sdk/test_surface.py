@@ -1,0 +1,27 @@
+import inspect
+import subprocess
+import sys
+
+import sky_jupyter as sky
+from sky_jupyter import sdk
+
+
+def test_every_public_name_exists():
+    assert all(getattr(sky, name) is not None for name in sky.__all__)
+
+
+def test_every_function_is_exported_and_has_an_awaitable_twin():
+    functions = {
+        name
+        for name, member in vars(sdk).items()
+        if inspect.isfunction(member) and member.__module__ == sdk.__name__ and name[0] != "_"
+    }
+    assert len(functions) > 10
+    assert functions <= set(sky.__all__)
+    assert all(inspect.iscoroutinefunction(getattr(sky.aio, name)) for name in functions)
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, sky_jupyter; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"httpx", "yaml", "IPython", "tornado", "sqlalchemy"}
