@@ -1,0 +1,74 @@
+"""Each figure is set beside a baseline that is measured in the same run."""
+
+import contextlib
+import dataclasses
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support.homes import dispose_of
+
+ROOT = Path(__file__).parents[2]
+BENCHMARKS = []
+
+
+@dataclasses.dataclass
+class Result:
+    what: str
+    ours: float
+    baseline_name: str
+    baseline: float
+    target: float
+    unit: str = "s"
+
+    def row(self):
+        ratio = self.ours / self.baseline
+        return (
+            f"| {self.what} | {self._show(self.ours)} | {self.baseline_name}: "
+            f"{self._show(self.baseline)} | {ratio:.2f} | {self.target:g} | "
+            f"{'met' if ratio <= self.target else 'missed'} |"
+        )
+
+    def _show(self, value):
+        if self.unit == "s" and value < 1:
+            return f"{value * 1000:.3g} ms"
+        return f"{value:.3g} {self.unit}"
+
+
+def benchmark(function):
+    BENCHMARKS.append(function)
+    return function
+
+
+@contextlib.contextmanager
+def fresh_home():
+    with tempfile.TemporaryDirectory() as name:
+        os.environ["SKY_JUPYTER_HOME"] = f"{name}/home"
+        try:
+            yield Path(name)
+        finally:
+            dispose_of(Path(name, "home"))
+
+
+def seconds(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def command_seconds(*argv):
+    return seconds(lambda: subprocess.run(argv, check=True, stdout=subprocess.DEVNULL))
+
+
+def python_seconds(code):
+    return command_seconds(sys.executable, "-c", code)
+
+
+def medians(rounds, *measures):
+    """In turns, so that a change in the machine's load falls on all of them alike."""
+    samples = [[measure() for measure in measures] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
