@@ -5,7 +5,9 @@ import os
 from node_runtime.supervisor.masking import Masker
 from node_runtime.supervisor.protocol import LOG_GREW, STEP_OVER
 
-_READ_BYTES = 1 << 20
+# A larger buffer would be mapped and paged in afresh for every read.
+_READ_BYTES = 1 << 16
+_MAX_PIPE_BYTES = 1 << 20
 _BACKGROUND_LOG_BYTES = 8 << 20
 
 
@@ -21,17 +23,21 @@ class Output:
         self._masker = Masker(secrets)
         self._events: int | None = events
 
-    def copy(self) -> None:
-        """Pass on all that the pipe holds now."""
+    def copy(self) -> bool:
+        """Pass on the next bytes, and return whether there were any."""
         try:
             data = os.read(self.pipe, _READ_BYTES)
         except BlockingIOError:
-            return
+            return False
         self.is_open = bool(data)
         self._write(self._masker.feed(data))
+        return self.is_open
 
     def finish_log(self) -> None:
-        self.copy()
+        # Bounded, since a background process may go on writing for ever.
+        for _ in range(_MAX_PIPE_BYTES // _READ_BYTES):
+            if not self.copy():
+                break
         self._write(self._masker.flush())
         self._close_file()
 
