@@ -42,7 +42,7 @@ def test_setup_runs_again_only_after_a_change_and_the_cell_says_why(kernel, note
     succeeds(kernel.run(cell))
     notebook.write_text('{"saved": "again"}')
 
-    assert "unchanged" in succeeds(kernel.run(cell))
+    assert "Skipped setup" in succeeds(kernel.run(cell))
     assert (tmp_path / "lines").read_text() == "WORD\n"
 
     assert "the setup script changed" in succeeds(kernel.run(cell.replace("WORD", "edited")))

@@ -103,6 +103,8 @@ class InfoHandler(Handler):
 class SubmitHandler(Handler):
     def post(self) -> None:
         body = self.take_body()
+        # An earlier job may have emptied the home.
+        self.parts.layout.create()
         self.answer(self.parts.scheduler.submit(_parse(wire.JobSpec, body), body).report())
 
 

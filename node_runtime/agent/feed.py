@@ -6,12 +6,13 @@ import asyncio
 import collections
 import contextlib
 import os
+import time
 from collections.abc import Iterator, Mapping
 
 from node_runtime.frames import frame_head
 from node_runtime.layout import Layout
 from node_runtime.queue.job import Job
-from node_runtime.wire import HEARTBEAT_SECONDS, FeedRequest, JobReport
+from node_runtime.wire import HEARTBEAT_SECONDS, FeedRequest, JobReport, JobStatus
 
 HEARTBEAT = frame_head({})
 # One job's turn, and roughly all that a slow client can make the agent hold.
@@ -43,7 +44,9 @@ class Follower:
         for job_id in self._jobs:
             self.notice(job_id)
         jobs = (self._jobs[job_id] for job_id in self._turns)
-        return b"".join([HEARTBEAT, *(self._news(job) for job in jobs if not job.status.is_final)])
+        active = (self._news(job) for job in jobs if not job.status.is_final)
+        lost = (_lost(job_id) for job_id in self._request.offsets if job_id not in self._jobs)
+        return b"".join([HEARTBEAT, *active, *lost])
 
     async def next_frames(self) -> bytes:
         """Wait for something to send, which after a quiet spell is a heartbeat."""
@@ -100,6 +103,13 @@ class Follower:
             return os.pread(log, unread, offset) if unread > 0 else b""
         finally:
             os.close(log)
+
+
+def _lost(job_id: int) -> bytes:
+    """The client was told of this job before, and would otherwise wait on it for ever."""
+    reason = "The node has no record of this job: its files were deleted, or it lost power."
+    report = JobReport(job_id, JobStatus.FAILED_DRIVER, reason, ended_at=time.time())
+    return frame_head({"report": vars(report)})
 
 
 class Followers:

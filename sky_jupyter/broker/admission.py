@@ -151,7 +151,7 @@ class Admission:
 
     def _record(self, request: Request, planned: Cluster, wanted: Resources) -> Admitted:
         database, now = self._parts.database, self._parts.now()
-        database.hold_reserve()
+        database.make_room()
         with database.write() as session:
             # Another client may have stopped or deleted it while the provider was asked.
             cluster = session.get(Cluster, planned.id) or planned

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from sky_jupyter.broker import transitions
 from sky_jupyter.broker.parts import Parts
-from sky_jupyter.errors import ClusterNotUp, DiskFull, Run, Unsupported, UsageError
+from sky_jupyter.errors import ClusterNotUp, Run, Unsupported, UsageError
 from sky_jupyter.providers import Capability
 from sky_jupyter.records import ClusterInfo, JobInfo, JobStatus
 from sky_jupyter.state import queries
@@ -76,14 +76,10 @@ class Control:
                 session.execute(update(Job).where(Job.id == job_id).values(end_seen=True))
 
     def _cancel_jobs(self, choose: Callable[[Session], list[Job]]) -> list[JobInfo]:
-        jobs: list[Job] = []
-
-        def record(session: Session) -> None:
-            jobs[:] = choose(session)
+        with self._parts.database.write() as session:
+            jobs = choose(session)
             for job in jobs:
                 transitions.want_cancel(session, job, None, self._parts.now())
-
-        self._write_even_if_full(record)
         for cluster in {job.cluster for job in jobs}:
             self._wake(cluster)
         return [describe_job(job) for job in jobs]
@@ -97,27 +93,14 @@ class Control:
     ) -> list[ClusterInfo]:
         if not names:
             raise UsageError(f"{verb} needs a cluster's name, or '*' for all of them.")
-        clusters: list[Cluster] = []
-
-        def record(session: Session) -> None:
-            clusters[:] = queries.matching_clusters(session, owner, names)
+        with self._parts.database.write() as session:
+            clusters = queries.matching_clusters(session, owner, names)
             for cluster in clusters:
                 change(session, cluster)
                 cluster.last_command = f"{verb} {cluster.name}"
-
-        self._write_even_if_full(record)
         for cluster in clusters:
             self._wake(cluster)
         return [describe_cluster(cluster) for cluster in clusters]
-
-    def _write_even_if_full(self, record: Callable[[Session], None]) -> None:
-        try:
-            with self._parts.database.write() as session:
-                record(session)
-        except DiskFull:
-            # That failure gave up the reserve, so there is room now.
-            with self._parts.database.write() as session:
-                record(session)
 
 
 def _refuse_if_deleting(cluster: Cluster) -> None:

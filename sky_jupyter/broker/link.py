@@ -13,19 +13,15 @@ from collections.abc import Callable
 
 from node_runtime.client import AgentClient
 from node_runtime.errors import AgentError, AgentUnreachable
-from node_runtime.wire import FeedRequest, JobReport, JobStatus, LogChunk
-from sky_jupyter.broker import transitions
+from sky_jupyter.broker.feed_reader import FeedReader
 from sky_jupyter.broker.handover import Handover
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import SkyError
-from sky_jupyter.state.models import Cluster, Job
+from sky_jupyter.state.models import Job
 from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
 from sky_jupyter.state.signals import Waiter
 
 log = logging.getLogger(__name__)
-
-# Databases limit the values in one statement.
-_REPORTS_IN_ONE_WRITE = 500
 
 
 class Link:
@@ -73,7 +69,7 @@ class Link:
         began_at = self._parts.now()
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._mirror(self._feed_request()))
+                group.create_task(self._listen())
                 group.create_task(self._handover.submit_jobs())
                 group.create_task(self._handover.cancel_jobs())
         except ExceptionGroup as failures:
@@ -88,41 +84,17 @@ class Link:
         if self.heard_at is not None:
             self._wake_cluster(self._cluster_id)
 
-    def _feed_request(self) -> FeedRequest:
-        with self._parts.database.read() as session:
-            active = jobs_of(session, self._cluster_id, IS_ACTIVE)
-            last = session.get_one(Cluster, self._cluster_id).last_job_number
-        # The node may or may not have the jobs that it has not reported yet.
-        unreported = [job.number for job in active if job.status is JobStatus.INIT]
-        offsets = {
-            job.number: self._parts.logs.size(self._cluster_id, job.number)
-            for job in active
-            if job.status is not JobStatus.INIT
-        }
-        return FeedRequest(offsets, after=min(unreported, default=last + 1) - 1)
-
-    async def _mirror(self, request: FeedRequest) -> None:
-        async with contextlib.aclosing(self._agent.feed(request)) as batches:
-            async for batch in batches:
-                is_first, self.heard_at = self.heard_at is None, self._parts.now()
-                reports = []
-                for item in batch:
-                    if isinstance(item, LogChunk):
-                        self._parts.logs.append(
-                            self._cluster_id, item.job_id, item.offset, item.data
-                        )
-                    else:
-                        reports.append(item)
-                for start in range(0, len(reports), _REPORTS_IN_ONE_WRITE):
-                    self._record(reports[start : start + _REPORTS_IN_ONE_WRITE])
-                if batch or is_first:
-                    self._news.wake()
-
-    def _record(self, reports: list[JobReport]) -> None:
-        latest = {report.id: report for report in reports}
-        with self._parts.database.write() as session:
-            for job in jobs_of(session, self._cluster_id, Job.number.in_(latest)):
-                transitions.apply_report(session, job, latest[job.number])
+    async def _listen(self) -> None:
+        while True:
+            reader = FeedReader(self._parts, self._cluster_id)
+            async with contextlib.aclosing(self._agent.feed(reader.request())) as batches:
+                async for batch in batches:
+                    is_first, self.heard_at = self.heard_at is None, self._parts.now()
+                    reader.record(batch)
+                    if batch or is_first:
+                        self._news.wake()
+                    if reader.should_ask_again():
+                        break
 
     def _has_released_jobs(self) -> bool:
         with self._parts.database.read() as session:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,8 +10,6 @@ from node_runtime.errors import DISK_FULL_ERRNOS
 from sky_jupyter.state.database import Database
 
 _PIECE_BYTES = 1 << 20
-# Logs can wait on the node, but the state must stay writable.
-_HEADROOM_BYTES = 2 << 20
 
 
 def log_topic(cluster_id: str, job_number: int) -> str:
@@ -34,8 +31,7 @@ class LogMirror:
     def append(self, cluster_id: str, job_number: int, offset: int, data: bytes) -> None:
         """Keep whatever part of `data` is new. The file's length is the only bookkeeping."""
         path = self._path(cluster_id, job_number)
-        if shutil.disk_usage(self._folder).free < len(data) + _HEADROOM_BYTES:
-            raise self._database.disk_full()
+        self._database.require_free_bytes(len(data))
         try:
             if offset == 0:
                 path.parent.mkdir(exist_ok=True)

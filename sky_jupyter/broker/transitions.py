@@ -15,8 +15,6 @@ _WAITING = "Waiting for the cluster."
 
 
 def apply_report(session: Session, job: Job, report: JobReport) -> None:
-    if job.status.is_final:
-        return
     # When we asked for the end, we know the reason better than the node does.
     ended_by_itself = report.status.is_final and report.status is not JobStatus.CANCELLED
     if ended_by_itself or not job.cancel_wanted:
@@ -24,7 +22,7 @@ def apply_report(session: Session, job: Job, report: JobReport) -> None:
     job.status = report.status
     job.notes = [*job.notes, *(note for note in report.notes if note not in job.notes)]
     job.exit_code = report.exit_code
-    job.started_at = report.started_at
+    job.started_at = report.started_at or job.started_at
     job.ended_at = report.ended_at
     if report.status is not JobStatus.INIT:
         _discard_spec(session, job)

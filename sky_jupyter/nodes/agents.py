@@ -36,6 +36,7 @@ class Agents:
             shared_host=Capability.SHARED_HOST in provider.capabilities,
             task_port=node.task_port,
             interpreter=interpreter,
+            internal_ip=node.internal_ip,
         )
         argv = [sys.executable, "-P", "-m", "node_runtime", "start"]
         output = await _run(provider, node, argv, json.dumps(to_json(config)).encode())

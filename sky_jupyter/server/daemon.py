@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import fcntl
 import json
@@ -85,8 +84,6 @@ def _as_start_error(home: Home, error: Exception) -> SkyError:
     if isinstance(error, SkyError):
         return error
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        with contextlib.suppress(OSError):
-            (home.broker / "reserve").unlink()
         return DiskFull(
             f"The broker did not start: the disk that holds {home.path} is full.",
             fix="Free some space and try again.",

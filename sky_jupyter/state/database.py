@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,14 +23,14 @@ from sky_jupyter.state.describing import describe_cluster, describe_job
 from sky_jupyter.state.models import Cluster, Event, Job
 from sky_jupyter.state.signals import Signals, owner_topic
 
-_RESERVE_BYTES = 1 << 20
+# Left for the small files that the broker and local nodes must write.
+_HEADROOM_BYTES = 1 << 20
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         self.signals = Signals()
         self._path = path
-        self._reserve = path.with_name("reserve")
         self._engine = sqlite.open_engine(path)
         self._sessions = sessionmaker(self._engine, expire_on_commit=False)
         event.listen(self._sessions, "before_flush", _note_changes)
@@ -59,18 +59,17 @@ class Database:
             self.signals.send(row.id)
             self.signals.send(owner_topic(row.owner))
 
-    def hold_reserve(self) -> None:
-        """Keep some room back, so that `cancel` and `down` can be recorded on a full disk."""
-        if not self._reserve.exists():
-            try:
-                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))
-            except OSError as error:
-                raise self.disk_full() from error
+    def make_room(self) -> None:
+        """Raise unless there is room for new work, and for recording all that becomes of it."""
+        self.require_free_bytes(0)
+        with self._translating_errors():
+            sqlite.reserve_pages(self._engine)
+
+    def require_free_bytes(self, count: int) -> None:
+        if shutil.disk_usage(self._path.parent).free < count + _HEADROOM_BYTES:
+            raise self.disk_full()
 
     def disk_full(self) -> DiskFull:
-        """Give up the reserve, and return the error to raise."""
-        with contextlib.suppress(OSError):
-            self._reserve.unlink()
         return DiskFull(
             f"The disk that holds {self._path.parent.parent} is full, or over its quota.",
             fix="Free some space, for example by taking a cluster down, and try again.",

@@ -13,12 +13,13 @@ _NETWORK_TYPES = (
     *("nfs", "cifs", "smb", "afs", "afp", "lustre", "gpfs", "beegfs", "ceph", "gluster"),
     *("panfs", "weka", "9p", "fuse", "virtiofs"),
 )
+_RESERVED_PAGES = 512
 
 
 def open_engine(path: Path) -> Engine:
     path.touch(mode=0o600, exist_ok=True)
     # WAL needs shared memory, which network file systems do not keep coherent.
-    journal = "TRUNCATE" if is_on_network(path) else "WAL"
+    journal = "PERSIST" if is_on_network(path) else "WAL"
     engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
 
     @event.listens_for(engine, "connect")
@@ -28,12 +29,30 @@ def open_engine(path: Path) -> Engine:
         connection.execute(f"PRAGMA journal_mode={journal}")
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute("PRAGMA foreign_keys=ON")
+        # Freed pages are then really written, which `reserve_pages` depends on.
+        connection.execute("PRAGMA secure_delete=ON")
+        connection.execute(f"PRAGMA wal_autocheckpoint={_RESERVED_PAGES // 2}")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         connection.connection.cursor().execute("BEGIN")
 
     return engine
+
+
+def reserve_pages(engine: Engine) -> None:
+    """Keep free pages in the file and its journal, so that writing goes on when the disk is full.
+
+    SQLite shrinks neither. Without this, the `down` that would make room could not be recorded.
+    """
+    with engine.begin() as connection:
+        free_pages = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+        if free_pages >= _RESERVED_PAGES // 2 and connection.info.get("has_reserved"):
+            return
+        filler = f"SELECT randomblob({_RESERVED_PAGES} * page_size) FROM pragma_page_size"
+        connection.exec_driver_sql(f"CREATE TABLE filler AS {filler}")
+        connection.exec_driver_sql("DROP TABLE filler")
+        connection.info["has_reserved"] = True
 
 
 def is_on_network(path: Path) -> bool:

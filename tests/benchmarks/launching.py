@@ -169,7 +169,9 @@ def gigabyte_of_log(folder):
     peaks = []
 
     def ours():
-        (folder / "followed").unlink()
+        # Each side starts with its last round's files gone, so both reuse that memory.
+        for path in [folder / "followed", *folder.glob("home/**/logs/**/[0-9]*.log")]:
+            os.truncate(path, 0)
         os.sync()
         taken, peak = follow_to_file(folder, source, GIGABYTE)
         peaks.append(peak)
@@ -180,7 +182,7 @@ def gigabyte_of_log(folder):
         os.sync()
         return seconds(lambda: plain_tls_copy(folder, source))
 
-    taken, copied = medians(3, ours, baseline)
+    taken, copied = medians(5, ours, baseline)
     yield Result("1 GB of log, followed to a file", taken, "A plain TLS copy", copied, 3)
     yield Result("Memory meanwhile", max(peaks), "With 100 MB", small_peak, 1.1, "MB")
 

@@ -63,7 +63,8 @@ def test_a_job_that_fills_the_disk_with_its_log_ends_with_that_reason(on_a_small
         job = sky.launch(sky.Task(run="yes"), "train")
         assert job.wait(60) == "FAILED_DRIVER"
         assert "full" in job.info.reason
-        assert job.logs(tail=1).startswith("y")
+        assert "cut short" in job.info.notes[-1]
+        sky.down("train").wait(60)
     """)
 
 

@@ -33,4 +33,4 @@ def test_wal_is_used_except_on_a_network_file_system(tmp_path, monkeypatch):
     monkeypatch.setattr(psutil, "disk_partitions", lambda _: partitions)
     (tmp_path / "nfs").mkdir()
     assert journal_mode(tmp_path / "nfs.db") == "wal"
-    assert journal_mode(tmp_path / "nfs/state.db") == "truncate"
+    assert journal_mode(tmp_path / "nfs/state.db") == "persist"

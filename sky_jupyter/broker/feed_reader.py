@@ -1,0 +1,76 @@
+"""Writes down what one opening of a head's feed tells: log bytes and job reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from node_runtime.wire import FeedRequest, JobReport, JobStatus, LogChunk
+from sky_jupyter.broker import transitions
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.errors import DiskFull
+from sky_jupyter.state.models import Cluster, Job
+from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+
+# Databases limit the values in one statement.
+_REPORTS_IN_ONE_WRITE = 500
+_FULL_DISK_RETRY_SECONDS = 30
+_LOG_PAUSED = "Its log is held back, because the broker's disk is full."
+_LOG_CUT = (
+    "The broker's disk was full, so its copy of the log is cut short. The whole log is in "
+    "~/sky_logs on the cluster."
+)
+
+
+class FeedReader:
+    def __init__(self, parts: Parts, cluster_id: str) -> None:
+        self._parts = parts
+        self._cluster_id = cluster_id
+        # Since when each job's log has had no room. Its reports must not wait for that.
+        self._paused_logs: dict[int, float] = {}
+
+    def request(self) -> FeedRequest:
+        with self._parts.database.read() as session:
+            active = jobs_of(session, self._cluster_id, IS_ACTIVE)
+            last = session.get_one(Cluster, self._cluster_id).last_job_number
+        # The node may or may not have the jobs that it has not reported yet.
+        unreported = [job.number for job in active if job.status is JobStatus.INIT]
+        offsets = {
+            job.number: self._parts.logs.size(self._cluster_id, job.number)
+            for job in active
+            if job.status is not JobStatus.INIT
+        }
+        return FeedRequest(offsets, after=min(unreported, default=last + 1) - 1)
+
+    def record(self, batch: Sequence[JobReport | LogChunk]) -> None:
+        reports = []
+        for item in batch:
+            if isinstance(item, JobReport):
+                reports.append(item)
+            elif item.job_id not in self._paused_logs:
+                self._append(item)
+        for start in range(0, len(reports), _REPORTS_IN_ONE_WRITE):
+            self._apply(reports[start : start + _REPORTS_IN_ONE_WRITE])
+
+    def should_ask_again(self) -> bool:
+        """Whether a paused log is due another try, which takes a new feed."""
+        overdue = self._parts.now() - _FULL_DISK_RETRY_SECONDS
+        return any(paused_at < overdue for paused_at in self._paused_logs.values())
+
+    def _append(self, chunk: LogChunk) -> None:
+        try:
+            self._parts.logs.append(self._cluster_id, chunk.job_id, chunk.offset, chunk.data)
+        except DiskFull:
+            self._paused_logs[chunk.job_id] = self._parts.now()
+            with self._parts.database.write() as session:
+                for job in jobs_of(
+                    session, self._cluster_id, IS_ACTIVE, Job.number == chunk.job_id
+                ):
+                    job.reason = _LOG_PAUSED
+
+    def _apply(self, reports: Sequence[JobReport]) -> None:
+        latest = {report.id: report for report in reports}
+        with self._parts.database.write() as session:
+            for job in jobs_of(session, self._cluster_id, Job.number.in_(latest), IS_ACTIVE):
+                transitions.apply_report(session, job, latest[job.number])
+                if job.status.is_final and self._paused_logs.pop(job.number, None):
+                    job.notes = [*job.notes, _LOG_CUT]

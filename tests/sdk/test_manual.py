@@ -1,0 +1,27 @@
+"""The SDK's page runs, and leaves nothing out."""
+
+import ast
+import asyncio
+import dataclasses
+import re
+from pathlib import Path
+
+import sky_jupyter as sky
+
+PAGE = (Path(__file__).parents[2] / "docs/sdk.md").read_text()
+
+
+def test_the_examples_run(sky_home, capsys):
+    source = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
+    asyncio.run(eval(compile(source, "sdk.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {}))
+    printed = capsys.readouterr().out
+    assert printed.startswith("SUCCEEDED hello\n")
+    assert printed.count("JobStatus.SUCCEEDED") == 3
+
+
+def test_every_function_error_and_field_is_on_the_page():
+    members = [getattr(sky, name) for name in sky.__all__ if name != "aio"]
+    names = [each.__name__ for each in members if each.__module__.endswith(("sdk", "errors"))]
+    for record in (sky.ClusterInfo, sky.JobInfo):
+        names += [each.name for each in dataclasses.fields(record)]
+    assert [name for name in names if not re.search(f"`{name}[`(]", PAGE)] == []
