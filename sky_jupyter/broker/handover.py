@@ -14,7 +14,7 @@ from node_runtime.wire import JobSpec, JobStatus, from_json
 from sky_jupyter.broker import transitions
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.state.models import Cluster, Job, Secret
-from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.queries import IS_ACTIVE, has_jobs, jobs_of, next_job_to_hand_over
 from sky_jupyter.state.signals import Waiter
 
 _PROGRESS_EVERY_SECONDS = 0.5
@@ -63,8 +63,7 @@ class Handover:
 
     def _next_job(self, after: int) -> Job | None:
         with self._parts.database.read() as session:
-            waiting = (Job.status == JobStatus.INIT, Job.released.is_(True), Job.number > after)
-            return next(iter(jobs_of(session, self._cluster_id, *waiting, limit=1)), None)
+            return next_job_to_hand_over(session, self._cluster_id, after)
 
     async def _submit(self, job: Job) -> None:
         if job.cancel_wanted:
@@ -125,7 +124,7 @@ class Handover:
             if row.status is JobStatus.INIT:
                 transitions.end_job(session, row, JobStatus.FAILED_DRIVER, reason, now)
             cluster = session.get_one(Cluster, self._cluster_id)
-            is_undone = not cluster.used and not jobs_of(session, cluster.id, IS_ACTIVE, limit=1)
+            is_undone = not cluster.used and not has_jobs(session, cluster.id, IS_ACTIVE)
             if is_undone:
                 transitions.give_up(session, cluster, reason, now)
         if is_undone:

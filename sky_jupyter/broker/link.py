@@ -18,7 +18,7 @@ from sky_jupyter.broker.handover import Handover
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import SkyError
 from sky_jupyter.state.models import Job
-from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
 from sky_jupyter.state.signals import Waiter
 
 log = logging.getLogger(__name__)
@@ -98,5 +98,4 @@ class Link:
 
     def _has_released_jobs(self) -> bool:
         with self._parts.database.read() as session:
-            released = Job.released.is_(True)
-            return bool(jobs_of(session, self._cluster_id, IS_ACTIVE, released, limit=1))
+            return has_jobs(session, self._cluster_id, IS_ACTIVE, Job.released.is_(True))

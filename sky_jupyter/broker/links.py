@@ -13,7 +13,7 @@ from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import SkyError
 from sky_jupyter.providers import Node, NodeState, Provider, ProviderError
 from sky_jupyter.state.models import Cluster, Job
-from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +58,9 @@ class Links:
     async def wind_down(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> None:
         """End the jobs gently and collect their last output, as far as the node allows."""
         with self._parts.database.read() as session:
-            has_jobs = bool(jobs_of(session, cluster.id, IS_ACTIVE, Job.released.is_(True)))
+            is_busy = has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(True))
         try:
-            if has_jobs and not self.is_open(cluster.id) and nodes[0].state is NodeState.RUNNING:
+            if is_busy and not self.is_open(cluster.id) and nodes[0].state is NodeState.RUNNING:
                 async with asyncio.timeout(_WIND_DOWN_PATIENCE_SECONDS):
                     await self.open(cluster, provider, nodes)
             if self.is_open(cluster.id):

@@ -120,6 +120,7 @@ class Job(Owned, Base):
         UniqueConstraint("cluster_id", "number"),
         UniqueConstraint("owner", "token"),
         Index(None, "cluster_id", "status", "number"),
+        Index(None, "cluster_id", "cancel_wanted", "status"),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.orm import Session
 
 from sky_jupyter.errors import NotFound, Run
@@ -66,9 +66,18 @@ def numbered_job(session: Session, cluster: Cluster, number: int) -> Job:
     return jobs_of(session, cluster.id, Job.number == number)[0]
 
 
-def jobs_of(
-    session: Session, cluster_id: str, *conditions: ColumnElement[bool], limit: int | None = None
-) -> list[Job]:
+def jobs_of(session: Session, cluster_id: str, *conditions: ColumnElement[bool]) -> list[Job]:
     """Oldest first."""
-    query = select(Job).where(Job.cluster_id == cluster_id, *conditions)
-    return list(session.scalars(query.order_by(Job.number).limit(limit)))
+    jobs = session.scalars(select(Job).where(Job.cluster_id == cluster_id, *conditions))
+    # Asked for this order, SQLite walks the cluster's whole history instead of using an index.
+    return sorted(jobs, key=lambda job: job.number)
+
+
+def has_jobs(session: Session, cluster_id: str, *conditions: ColumnElement[bool]) -> bool:
+    return bool(session.scalar(select(exists().where(Job.cluster_id == cluster_id, *conditions))))
+
+
+def next_job_to_hand_over(session: Session, cluster_id: str, after: int) -> Job | None:
+    waiting = (Job.status == JobStatus.INIT, Job.released.is_(True), Job.number > after)
+    query = select(Job).where(Job.cluster_id == cluster_id, *waiting)
+    return session.scalar(query.order_by(Job.number).limit(1))

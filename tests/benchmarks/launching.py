@@ -23,6 +23,7 @@ from tests.benchmarks.harness import (
 )
 from tests.support.homes import processes_of
 from tests.support.kernels import Kernel
+from tests.support.waiting import eventually
 
 JUPYTER = str(Path(sys.executable).with_name("jupyter"))
 GIGABYTE = 10**9
@@ -85,10 +86,14 @@ def status_command(folder):
 
 
 def drain_queue(name, count):
-    sky.launch(sky.Task(run="true"), name).wait()
+    """A setup holds the queue shut until all are submitted, so that they really queue."""
+    gate = Path(os.environ["SKY_JUPYTER_HOME"]).with_name(name)
+    first = sky.launch(sky.Task(setup=f"mkfifo {gate}; echo; cat {gate}"), name)
+    eventually(first.logs)
 
     def submit_and_wait():
         jobs = [sky.exec(sky.Task(run="true"), name) for _ in range(count)]
+        gate.write_text("")
         jobs[-1].wait()
         while sky.queue(name, skip_finished=True):
             time.sleep(0.02)

@@ -113,6 +113,12 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_cell_key"), "jobs", ["cell_key"], unique=False)
     op.create_index(op.f("ix_jobs_cell_place"), "jobs", ["cell_place"], unique=False)
     op.create_index(
+        op.f("ix_jobs_cluster_id_cancel_wanted_status"),
+        "jobs",
+        ["cluster_id", "cancel_wanted", "status"],
+        unique=False,
+    )
+    op.create_index(
         op.f("ix_jobs_cluster_id_status_number"),
         "jobs",
         ["cluster_id", "status", "number"],
