@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from typing import Any
 
@@ -98,6 +99,14 @@ class AgentClient:
         """Make any request that is safe to repeat, and return the answer's body."""
         with self._unreachable_on_failure():
             return await self._read_answer(await self._ask(method, path, body, timeout_seconds))
+
+    async def open_stream(self) -> ByteStream:
+        """Return a new connection for the caller to speak on and close. It has no deadline."""
+        with self._unreachable_on_failure():
+            connection = await self._dial()
+        self._open.discard(connection)
+        connection.stream.timeout_seconds = math.inf
+        return connection.stream
 
     def close(self) -> None:
         """Drop every connection. Calls in flight, and later ones, raise `AgentUnreachable`."""

@@ -80,6 +80,10 @@ class AgentConfig:
     interpreter: Interpreter | None = None
     # Where the cluster's other nodes reach this one: its line in `SKYPILOT_NODE_IPS`.
     internal_ip: str = "127.0.0.1"
+    # On a shared host, the folder of its ledger, through which the node stops or deletes itself.
+    host_folder: str | None = None
+    # The node is stopped, and this agent is only there for its results to be collected.
+    is_stopped: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,7 @@ class JobSpec:
     gpus: float = 0
     # Higher goes first. Equal priorities go in the order of their ids.
     priority: int = 0
+    num_nodes: int = 1
     cancel_grace_seconds: float = 5
 
 
@@ -140,6 +145,9 @@ class JobReport:
     exit_code: int | None = None
     started_at: float | None = None
     ended_at: float | None = None
+    # With several nodes: the rank that failed first, and the last lines that it printed.
+    failed_rank: int | None = None
+    failure_tail: str | None = None
 
 
 @dataclass(frozen=True)

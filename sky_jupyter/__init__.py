@@ -44,7 +44,7 @@ if TYPE_CHECKING:
         ProviderInfo,
         SecretInfo,
     )
-    from sky_jupyter.sdk import (
+    from sky_jupyter.sdk.clusters import (
         api_info,
         api_logs,
         api_start,
@@ -121,7 +121,7 @@ __all__ = [
 ]
 
 # Lightest first, since a name is looked for in each in turn.
-_MODULES = ("errors", "records", "sdk", "client", "spec")
+_MODULES = ("errors", "records", "sdk.clusters", "client", "spec")
 
 if not TYPE_CHECKING:
 

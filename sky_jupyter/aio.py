@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
 
-from sky_jupyter import sdk
 from sky_jupyter.client.awaiting import in_thread
+from sky_jupyter.sdk import clusters
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -21,21 +21,21 @@ def _awaitable(function: Callable[_P, _T]) -> Callable[_P, Coroutine[Any, Any, _
     return twin
 
 
-launch = _awaitable(sdk.launch)
-exec = _awaitable(sdk.exec)
-status = _awaitable(sdk.status)
-queue = _awaitable(sdk.queue)
-job = _awaitable(sdk.job)
-logs = _awaitable(sdk.logs)
-cancel = _awaitable(sdk.cancel)
-stop = _awaitable(sdk.stop)
-start = _awaitable(sdk.start)
-down = _awaitable(sdk.down)
-check = _awaitable(sdk.check)
-set_secret = _awaitable(sdk.set_secret)
-list_secrets = _awaitable(sdk.list_secrets)
-delete_secret = _awaitable(sdk.delete_secret)
-api_start = _awaitable(sdk.api_start)
-api_stop = _awaitable(sdk.api_stop)
-api_info = _awaitable(sdk.api_info)
-api_logs = _awaitable(sdk.api_logs)
+launch = _awaitable(clusters.launch)
+exec = _awaitable(clusters.exec)
+status = _awaitable(clusters.status)
+queue = _awaitable(clusters.queue)
+job = _awaitable(clusters.job)
+logs = _awaitable(clusters.logs)
+cancel = _awaitable(clusters.cancel)
+stop = _awaitable(clusters.stop)
+start = _awaitable(clusters.start)
+down = _awaitable(clusters.down)
+check = _awaitable(clusters.check)
+set_secret = _awaitable(clusters.set_secret)
+list_secrets = _awaitable(clusters.list_secrets)
+delete_secret = _awaitable(clusters.delete_secret)
+api_start = _awaitable(clusters.api_start)
+api_stop = _awaitable(clusters.api_stop)
+api_info = _awaitable(clusters.api_info)
+api_logs = _awaitable(clusters.api_logs)

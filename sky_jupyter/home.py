@@ -51,6 +51,10 @@ class Home:
     def job_logs(self) -> Path:
         return self.path / "logs"
 
+    @property
+    def bundles(self) -> Path:
+        return self.path / "bundles"
+
     def provider_folder(self, name: str) -> Path:
         return self.path / "providers" / name
 

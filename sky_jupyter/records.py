@@ -26,6 +26,15 @@ class ClusterStatus(enum.StrEnum):
 
 
 @dataclass(frozen=True)
+class AutostopInfo:
+    idle_minutes: float
+    # Delete the cluster instead of stopping it.
+    down: bool = False
+    # What keeps it up: "jobs_and_ssh", "jobs" or "none".
+    wait_for: str = "jobs_and_ssh"
+
+
+@dataclass(frozen=True)
 class ClusterInfo:
     id: str
     name: str
@@ -50,6 +59,11 @@ class ClusterInfo:
     ports: list[int] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     deleted_at: float | None = None
+    # Where the nodes reach one another, by rank.
+    node_ips: list[str] = field(default_factory=list)
+    autostop: AutostopInfo | None = None
+    # When autostop will act, unless something happens first. None while it is busy.
+    autostop_at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,10 @@ class JobInfo:
     # Things worth knowing that are not its output, such as why setup ran. Only ever added to.
     notes: list[str] = field(default_factory=list)
     notebook: str | None = None
+    num_nodes: int = 1
+    # With several nodes: the rank that failed first, and the last lines that it printed.
+    failed_rank: int | None = None
+    failure_tail: str | None = None
 
 
 @dataclass(frozen=True)

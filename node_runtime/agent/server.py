@@ -30,8 +30,10 @@ async def _serve(
 
     from node_runtime.agent import api
     from node_runtime.agent.feed import Followers
+    from node_runtime.agent.handler import Parts
     from node_runtime.agent.transfers import Transfers
     from node_runtime.frames import keep_buffers_mapped
+    from node_runtime.lifecycle.lifecycle import Lifecycle
     from node_runtime.queue.job import JobStore
     from node_runtime.queue.scheduler import Scheduler
     from node_runtime.steps.runner import StepRunner
@@ -42,8 +44,15 @@ async def _serve(
     keep_buffers_mapped()
     followers = Followers()
     steps = StepRunner(config, layout, readiness, on_output=followers.notice)
-    scheduler = Scheduler(config, JobStore(layout.queue), steps, on_change=followers.notice)
-    parts = api.Parts(config.node_id, layout, scheduler, followers, Transfers(layout.home))
+    lifecycle = Lifecycle(config, layout, steps)
+
+    def on_change(job_id: int) -> None:
+        followers.notice(job_id)
+        lifecycle.notice()
+
+    scheduler = Scheduler(config, JobStore(layout.queue), steps, on_change)
+    lifecycle.start(scheduler, workers=list)
+    parts = Parts(config, layout, scheduler, followers, Transfers(layout.home), lifecycle)
     server = HTTPServer(api.application(parts), ssl_options=context, max_body_size=MAX_BODY_BYTES)
     _send_without_delay(sockets)
     server.add_sockets(sockets)

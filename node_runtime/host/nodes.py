@@ -106,12 +106,10 @@ def terminate_nodes(folder: str, node_ids: list[str]) -> None:
             ledger.save()
 
 
-def running_node(folder: str, node_id: str) -> HostNode:
-    """Return the node, or raise if it is not running. Waits for a stop that is under way."""
+def existing_node(folder: str, node_id: str) -> HostNode:
+    """Return the node, or raise if it is deleted. Waits for a stop that is under way."""
     with explained("look up the node"), Ledger.locked(folder) as ledger:
         [node] = _existing(ledger, [node_id])
-    if node.state is not State.RUNNING:
-        raise HostError(Fault.INVALID, f"Node {node_id} is {node.state.value}.")
     return node
 
 

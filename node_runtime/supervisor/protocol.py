@@ -62,7 +62,7 @@ _MARSHAL_VERSION = 2
 
 
 def encode(message: Plan | Record) -> bytes:
-    return marshal.dumps(dict(message), _MARSHAL_VERSION)  # type: ignore[arg-type]
+    return marshal.dumps(dict(message), _MARSHAL_VERSION)
 
 
 def write_record(path: str, record: Record) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from node_runtime.files.store import FileStore
+from sky_jupyter.broker.access import Access
 from sky_jupyter.broker.admission import Admission
 from sky_jupyter.broker.cluster_steps import ClusterSteps
 from sky_jupyter.broker.control import Control
@@ -24,6 +25,7 @@ from sky_jupyter.broker.reconciler import Reconciler
 from sky_jupyter.broker.secret_store import SecretStore
 from sky_jupyter.home import Home, user_name
 from sky_jupyter.nodes.agents import Agents
+from sky_jupyter.nodes.installer import Installer
 from sky_jupyter.providers import Provider, ProviderContext
 from sky_jupyter.providers.registry import load_provider, provider_names
 from sky_jupyter.records import ClusterStatus
@@ -45,6 +47,7 @@ class Broker:
         self.admission = Admission(parts, self._wake)
         self.control = Control(parts, self._wake)
         self.listings = Listings(parts.database, self._links)
+        self.access = Access(parts, self._links)
         self.secrets = SecretStore(parts)
 
     def start(self) -> None:
@@ -80,8 +83,9 @@ class Broker:
 
 def open_parts(home: Home) -> Parts:
     def load(name: str) -> Provider:
-        return load_provider(name, ProviderContext(home.provider_folder(name)))
+        return load_provider(name, ProviderContext(home.provider_folder(name), installer))
 
+    installer = Installer(home.bundles)
     database = Database(home.database)
     return Parts(
         broker_id=_setting(database, "broker_id", uuid.uuid4().hex),
@@ -90,7 +94,7 @@ def open_parts(home: Home) -> Parts:
         files=FileStore(home.broker / "uploads"),
         logs=LogMirror(home.job_logs, database),
         providers=ProviderSet(database, provider_names(), load),
-        agents=Agents(home.broker / "authority"),
+        agents=Agents(home.broker / "authority", installer),
         now=time.time,
     )
 

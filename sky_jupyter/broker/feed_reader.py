@@ -72,5 +72,6 @@ class FeedReader:
         with self._parts.database.write() as session:
             for job in jobs_of(session, self._cluster_id, Job.number.in_(latest), IS_ACTIVE):
                 transitions.apply_report(session, job, latest[job.number])
-                if job.status.is_final and self._paused_logs.pop(job.number, None):
+                if job.status.is_final and job.number in self._paused_logs:
+                    del self._paused_logs[job.number]
                     job.notes = [*job.notes, _LOG_CUT]

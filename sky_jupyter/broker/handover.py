@@ -10,6 +10,7 @@ from node_runtime.client import AgentClient
 from node_runtime.errors import AgentRefused
 from node_runtime.files.errors import TransferError
 from node_runtime.files.push import push_tree
+from node_runtime.lifecycle.messages import ENDING_STATUS
 from node_runtime.wire import JobSpec, JobStatus, from_json
 from sky_jupyter.broker import transitions
 from sky_jupyter.broker.parts import Parts
@@ -76,6 +77,9 @@ class Handover:
         except _Withdrawn:
             return
         except (AgentRefused, TransferError) as refusal:
+            if isinstance(refusal, AgentRefused) and refusal.status == ENDING_STATUS:
+                # It is stopping itself. The job waits for the cluster's next step.
+                raise
             self._fail(job, str(refusal))
 
     async def _wait_for_end(self, job: Job, other_id: str) -> None:

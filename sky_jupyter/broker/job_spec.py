@@ -80,6 +80,7 @@ def build_spec(
         base_environment=request.submission.environment if embedded else None,
         cpus=wanted.cpus.value if wanted.cpus else 0,
         gpus=wanted.accelerators.count if wanted.accelerators else 0,
+        num_nodes=task.num_nodes,
         priority=wanted.priority or 0,
         cancel_grace_seconds=request.config.cancel_grace_seconds,
     )

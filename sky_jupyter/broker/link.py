@@ -15,9 +15,11 @@ from node_runtime.client import AgentClient
 from node_runtime.errors import AgentError, AgentUnreachable
 from sky_jupyter.broker.feed_reader import FeedReader
 from sky_jupyter.broker.handover import Handover
+from sky_jupyter.broker.lifecycle import LifecycleSync
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import SkyError
-from sky_jupyter.state.models import Job
+from sky_jupyter.providers import Node
+from sky_jupyter.state.models import Job, Target
 from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
 from sky_jupyter.state.signals import Waiter
 
@@ -26,16 +28,24 @@ log = logging.getLogger(__name__)
 
 class Link:
     def __init__(
-        self, parts: Parts, cluster_id: str, agent: AgentClient, wake_cluster: Callable[[str], None]
+        self,
+        parts: Parts,
+        cluster_id: str,
+        nodes: list[Node],
+        agents: list[AgentClient],
+        wake_cluster: Callable[[str], None],
     ) -> None:
+        self.nodes = nodes
+        self.agents = agents
         self.failure: BaseException | None = None
         self.heard_at: float | None = None
         self.lifetime_seconds = 0.0
         self._parts = parts
         self._cluster_id = cluster_id
-        self._agent = agent
+        self._agent = agent = agents[0]
         self._wake_cluster = wake_cluster
         self._handover = Handover(parts, cluster_id, agent, wake_cluster)
+        self._lifecycle = LifecycleSync(parts, cluster_id, agent)
         self._news = Waiter()
         self._task = asyncio.create_task(self._run())
 
@@ -45,16 +55,18 @@ class Link:
 
     def nudge(self) -> None:
         self._handover.nudge()
+        self._lifecycle.nudge()
 
-    async def drain(self, patience_seconds: float) -> None:
+    async def drain(self, target: Target, patience_seconds: float) -> None:
         """End everything on the node, and return when the last report and log byte are here."""
+        await self._lifecycle.run_hooks(target)
         await self._agent.quiesce()
         while self._has_released_jobs():
             await self._await_news(patience_seconds)
 
     def close(self) -> None:
         self._task.cancel()
-        self._agent.close()
+        self._close_agents()
 
     async def closed(self) -> None:
         await asyncio.wait([self._task])
@@ -72,6 +84,7 @@ class Link:
                 group.create_task(self._listen())
                 group.create_task(self._handover.submit_jobs())
                 group.create_task(self._handover.cancel_jobs())
+                group.create_task(self._lifecycle.run())
         except ExceptionGroup as failures:
             self.failure = failures.exceptions[0]
         self.lifetime_seconds = self._parts.now() - began_at
@@ -79,7 +92,7 @@ class Link:
         log.warning(
             "A link broke: %s", self.failure, exc_info=None if is_expected else self.failure
         )
-        self._agent.close()
+        self._close_agents()
         self._news.wake()
         if self.heard_at is not None:
             self._wake_cluster(self._cluster_id)
@@ -95,6 +108,10 @@ class Link:
                         self._news.wake()
                     if reader.should_ask_again():
                         break
+
+    def _close_agents(self) -> None:
+        for agent in self.agents:
+            agent.close()
 
     def _has_released_jobs(self) -> bool:
         with self._parts.database.read() as session:

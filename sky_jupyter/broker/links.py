@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 from node_runtime.errors import AgentError, AgentUnreachable
 from node_runtime.wire import Interpreter, from_json
+from sky_jupyter.broker.lifecycle import can_reach, has_last_words
 from sky_jupyter.broker.link import Link
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import SkyError
-from sky_jupyter.providers import Node, NodeState, Provider, ProviderError
-from sky_jupyter.state.models import Cluster, Job
-from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
+from sky_jupyter.providers import Node, Provider, ProviderError
+from sky_jupyter.state.models import Cluster
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,9 @@ class Links:
     def is_open(self, cluster_id: str) -> bool:
         return cluster_id in self._links and self._links[cluster_id].failure is None
 
+    def get(self, cluster_id: str) -> Link | None:
+        return self._links[cluster_id] if self.is_open(cluster_id) else None
+
     def heard_at(self, cluster_id: str) -> float | None:
         return self._links[cluster_id].heard_at if self.is_open(cluster_id) else None
 
@@ -45,10 +48,11 @@ class Links:
         """Return once the head answers. Raises why links keep breaking, to be shown and slowed."""
         self._raise_if_flapping(cluster.id)
         interpreter = from_json(Interpreter, cluster.interpreter) if cluster.interpreter else None
-        agent = await self._parts.agents.connect(
-            provider, nodes[0], cluster.offer["cpus"], interpreter
+        agents = await self._parts.agents.connect(
+            provider, nodes, cluster.offer["cpus"], interpreter
         )
-        link = self._links[cluster.id] = Link(self._parts, cluster.id, agent, self._wake_cluster)
+        link = Link(self._parts, cluster.id, nodes, agents, self._wake_cluster)
+        self._links[cluster.id] = link
         try:
             await link.opened()
         except BaseException:
@@ -58,13 +62,13 @@ class Links:
     async def wind_down(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> None:
         """End the jobs gently and collect their last output, as far as the node allows."""
         with self._parts.database.read() as session:
-            is_busy = has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(True))
+            is_wanted = has_last_words(session, cluster)
         try:
-            if is_busy and not self.is_open(cluster.id) and nodes[0].state is NodeState.RUNNING:
+            if is_wanted and not self.is_open(cluster.id) and can_reach(provider, nodes[0]):
                 async with asyncio.timeout(_WIND_DOWN_PATIENCE_SECONDS):
                     await self.open(cluster, provider, nodes)
             if self.is_open(cluster.id):
-                await self._links[cluster.id].drain(_WIND_DOWN_PATIENCE_SECONDS)
+                await self._links[cluster.id].drain(cluster.target, _WIND_DOWN_PATIENCE_SECONDS)
         except (AgentError, ProviderError, SkyError, OSError) as error:
             log.warning("Cluster %s: its last output was not collected: %r", cluster.name, error)
         finally:

@@ -56,8 +56,8 @@ class Listings:
             jobs = jobs.where(Job.cluster_id.in_(clusters.with_only_columns(Cluster.id)))
         with self._database.read() as session:
             return event_log.latest_cursor(session), {
-                "clusters": [vars(describe_cluster(each)) for each in session.scalars(clusters)],
-                "jobs": [vars(describe_job(each)) for each in session.scalars(jobs)],
+                "clusters": [describe_cluster(each) for each in session.scalars(clusters)],
+                "jobs": [describe_job(each) for each in session.scalars(jobs)],
             }
 
     def _with_last_heartbeat(self, info: ClusterInfo) -> ClusterInfo:

@@ -22,6 +22,7 @@ def apply_report(session: Session, job: Job, report: JobReport) -> None:
     job.status = report.status
     job.notes = [*job.notes, *(note for note in report.notes if note not in job.notes)]
     job.exit_code = report.exit_code
+    job.failed_rank, job.failure_tail = report.failed_rank, report.failure_tail
     job.started_at = report.started_at or job.started_at
     job.ended_at = report.ended_at
     if report.status is not JobStatus.INIT:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sky_jupyter.errors import Unsupported
-from sky_jupyter.spec import GitWorkdir, Task
+from sky_jupyter.spec import Task
 
 _REMOVE = "Remove it from the task."
 
@@ -20,10 +20,6 @@ def refuse_unsupported(task: Task, *, with_mounts: bool) -> None:
 
 
 def _unsupported_fields(task: Task, with_mounts: bool) -> Iterator[tuple[str, str]]:
-    if task.num_nodes > 1:
-        yield "num_nodes", "Only one node is supported: pass --num-nodes 1."
-    if isinstance(task.workdir, GitWorkdir):
-        yield "workdir.url", "Clone the repository, and name its folder as the workdir."
     if with_mounts:
         buckets = [where for where, source in task.file_mounts.items() if "://" in source]
         for destination in [*buckets, *task.storage_mounts]:

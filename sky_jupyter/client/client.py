@@ -30,7 +30,7 @@ Names = str | Iterable[str]
 
 class Client:
     def __init__(self, home: Home, remote: discovery.BrokerAddress | None = None) -> None:
-        self._connection = Connection(home, remote)
+        self.connection = Connection(home, remote)
 
     default_cluster_name = staticmethod(default_cluster_name)
 
@@ -62,27 +62,27 @@ class Client:
     ) -> list[ClusterInfo]:
         names = _listed(cluster_names)
         if refresh:
-            found = self._connection.send("POST", "/clusters/refresh", {"names": names})
+            found = self.connection.send("POST", "/clusters/refresh", {"names": names})
         else:
-            found = self._connection.get("/clusters", name=names)
+            found = self.connection.get("/clusters", name=names)
         return [from_json(ClusterInfo, each) for each in found]
 
     def cluster_names(self) -> list[str]:
         """For completion: never starts a broker, waits long or raises."""
         try:
-            return [each["name"] for each in self._connection.peek("/clusters", 1) or []]
+            return [each["name"] for each in self.connection.peek("/clusters", 1) or []]
         except SkyError:
             return []
 
     def queue(
         self, cluster_names: Names | None = None, *, skip_finished: bool = False
     ) -> list[JobInfo]:
-        found = self._connection.get("/jobs", cluster=_listed(cluster_names), active=skip_finished)
+        found = self.connection.get("/jobs", cluster=_listed(cluster_names), active=skip_finished)
         return [from_json(JobInfo, each) for each in found]
 
     def job(self, cluster_name: str, job_id: int | None = None) -> Job:
-        found = self._connection.get("/jobs/find", cluster=cluster_name, id=job_id)
-        return Job(self._connection, from_json(JobInfo, found))
+        found = self.connection.get("/jobs/find", cluster=cluster_name, id=job_id)
+        return Job(self.connection, from_json(JobInfo, found))
 
     def cancel(
         self, cluster_name: str, job_ids: int | Iterable[int] | None = None, *, all: bool = False
@@ -91,8 +91,8 @@ class Client:
         if all and ids:
             raise UsageError("Cancel takes job ids or all jobs, not both.")
         body = {"cluster": cluster_name, "ids": ids, "all": all}
-        found = self._connection.send("POST", "/jobs/cancel", body)
-        return Operation(self._connection, "cancel", [from_json(JobInfo, each) for each in found])
+        found = self.connection.send("POST", "/jobs/cancel", body)
+        return Operation(self.connection, "cancel", [from_json(JobInfo, each) for each in found])
 
     def stop(self, cluster_names: Names) -> Operation[ClusterInfo]:
         return self._change("stop", cluster_names)
@@ -107,35 +107,35 @@ class Client:
         body = {
             "names": _listed(names),
             "config": self._config(),
-            "environment": None if self._connection.remote else dict(os.environ),
+            "environment": None if self.connection.remote else dict(os.environ),
         }
-        found = self._connection.send("POST", "/providers/check", body)
+        found = self.connection.send("POST", "/providers/check", body)
         return [from_json(ProviderInfo, each) for each in found]
 
     def set_secret(self, name: str, value: str) -> SecretInfo:
-        found = self._connection.send("PUT", _secret_path(name), {"value": value})
+        found = self.connection.send("PUT", _secret_path(name), {"value": value})
         return from_json(SecretInfo, found)
 
     def list_secrets(self) -> list[SecretInfo]:
-        return [from_json(SecretInfo, each) for each in self._connection.get("/secrets")]
+        return [from_json(SecretInfo, each) for each in self.connection.get("/secrets")]
 
     def delete_secret(self, name: str) -> None:
-        self._connection.send("DELETE", _secret_path(name))
+        self.connection.send("DELETE", _secret_path(name))
 
     def api_start(self) -> BrokerInfo:
-        return self._with_url(from_json(BrokerInfo, self._connection.get("/info")))
+        return self._with_url(from_json(BrokerInfo, self.connection.get("/info")))
 
     def api_info(self) -> BrokerInfo | None:
-        found = self._connection.peek("/info", 10)
+        found = self.connection.peek("/info", 10)
         return None if found is None else self._with_url(from_json(BrokerInfo, found))
 
     def api_stop(self) -> bool:
         self._refuse_remote("stop")
-        return broker_process.stop(self._connection.home)
+        return broker_process.stop(self.connection.home)
 
     def api_logs(self, tail: int | None = None) -> str:
         self._refuse_remote("logs")
-        return broker_process.read_log(self._connection.home, tail)
+        return broker_process.read_log(self.connection.home, tail)
 
     def _submit(
         self,
@@ -150,7 +150,7 @@ class Client:
         from sky_jupyter.client.submitting import submit
 
         return submit(
-            self._connection,
+            self.connection,
             verb,
             task,
             default_cluster_name() if cluster_name is None else cluster_name,
@@ -162,18 +162,18 @@ class Client:
 
     def _change(self, verb: str, cluster_names: Names, **options: Any) -> Operation[ClusterInfo]:
         body = {"names": _listed(cluster_names), **options}
-        found = self._connection.send("POST", f"/clusters/{verb}", body)
-        return Operation(self._connection, verb, [from_json(ClusterInfo, each) for each in found])
+        found = self.connection.send("POST", f"/clusters/{verb}", body)
+        return Operation(self.connection, verb, [from_json(ClusterInfo, each) for each in found])
 
     def _config(self) -> dict[str, Any]:
-        return read_config(self._connection.home).to_json()
+        return read_config(self.connection.home).to_json()
 
     def _with_url(self, info: BrokerInfo) -> BrokerInfo:
-        address = self._connection.find()
+        address = self.connection.find()
         return dataclasses.replace(info, url=address.url if address else "")
 
     def _refuse_remote(self, verb: str) -> None:
-        if self._connection.remote:
+        if self.connection.remote:
             raise UsageError(
                 f"`api {verb}` acts on this machine's broker, but {discovery.URL_VARIABLE} "
                 "names another.",

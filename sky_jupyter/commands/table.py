@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 from sky_jupyter.commands.declare import Group
-from sky_jupyter.commands.verbs import api, clusters, jobs, providers, secrets, tasks
+from sky_jupyter.commands.verbs import (
+    api,
+    bundles,
+    clusters,
+    forwards,
+    jobs,
+    pools,
+    providers,
+    reach,
+    secrets,
+    tasks,
+)
 
 TABLE = Group(
     "sky",
@@ -18,11 +29,14 @@ TABLE = Group(
         clusters.STOP,
         clusters.START,
         clusters.DOWN,
+        *reach.COMMANDS,
+        *forwards.COMMANDS,
         providers.CHECK,
+        *pools.COMMANDS,
+        *bundles.COMMANDS,
         tasks.VALIDATE,
         secrets.SECRET,
         api.API,
     ),
-    unsupported="autostop bench cost-report dashboard gpus jobs local serve show-gpus ssh storage "
-    "volumes",
+    unsupported="autostop bench cost-report dashboard gpus jobs serve show-gpus storage volumes",
 )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import functools
 import json
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,20 +12,31 @@ from node_runtime.client import AgentClient
 from node_runtime.errors import AgentUnreachable
 from node_runtime.wire import AgentAddress, AgentConfig, Interpreter, from_json, to_json
 from sky_jupyter.nodes.certificates import Authority
-from sky_jupyter.providers import Capability, Node, Provider
+from sky_jupyter.providers import Capability, InstallRuntime, Node, NodeState, Provider
 
 _START_SECONDS = 60
 
 
 class Agents:
-    def __init__(self, authority_folder: Path) -> None:
+    def __init__(self, authority_folder: Path, install_runtime: InstallRuntime) -> None:
         self._authority = Authority.load_or_create(authority_folder)
         self._identity = self._authority.issue("broker")
+        self._install_runtime = install_runtime
 
     async def connect(
+        self,
+        provider: Provider,
+        nodes: Sequence[Node],
+        cpus: float,
+        interpreter: Interpreter | None,
+    ) -> list[AgentClient]:
+        """Return a client for each node's agent, by rank. Those that do not run are started."""
+        starts = (self._connect_one(provider, node, cpus, interpreter) for node in nodes)
+        return await asyncio.gather(*starts)
+
+    async def _connect_one(
         self, provider: Provider, node: Node, cpus: float, interpreter: Interpreter | None
     ) -> AgentClient:
-        """Return a client for the node's agent, which is started unless it runs."""
         config = AgentConfig(
             node_id=node.id,
             home=node.home,
@@ -37,8 +47,11 @@ class Agents:
             task_port=node.task_port,
             interpreter=interpreter,
             internal_ip=node.internal_ip,
+            host_folder=node.host_folder,
+            is_stopped=node.state is NodeState.STOPPED,
         )
-        argv = [sys.executable, "-P", "-m", "node_runtime", "start"]
+        run = functools.partial(provider.run, node)
+        argv = [*(node.runtime or await self._install_runtime(run, f"node {node.id}")), "start"]
         output = await _run(provider, node, argv, json.dumps(to_json(config)).encode())
         address = from_json(AgentAddress, json.loads(output.splitlines()[-1]))
         dial = functools.partial(provider.connect, node, address.port)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,7 +21,8 @@ class Capability(enum.Enum):
     SPOT = "spot"
     IMAGES = "images"
     PORTS = "ports"
-    # Nodes are folders on a host that other work shares.
+    # Nodes are folders on a host that other work shares. `run` and `connect` reach a stopped one
+    # too, so that its results can be collected; `stop` ends what they started.
     SHARED_HOST = "shared_host"
     # Nodes are on the broker's machine: they run its installed package, and jobs get the
     # submitter's environment. Such a provider is chosen only when named, or when no other is on.
@@ -51,6 +52,8 @@ class ProviderContext:
 
     # A folder in the home that is this provider's alone. It may not exist yet.
     folder: Path
+    # For a provider that must run the runtime on a host before it has a node there.
+    install_runtime: InstallRuntime | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,10 @@ class Node:
     # While it runs: the host's numbers of its GPUs, and the port kept for its tasks.
     gpus: list[int] = field(default_factory=list)
     task_port: int | None = None
+    # The argv that stands for `python -m node_runtime`. If empty, the broker installs it.
+    runtime: list[str] = field(default_factory=list)
+    # On a shared host, the folder of its ledger, through which a node stops or deletes itself.
+    host_folder: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
 
 
@@ -138,6 +145,16 @@ class RemoteProcess(Protocol):
 
     def kill(self) -> None:
         """End it, if it still runs."""
+
+
+class InstallRuntime(Protocol):
+    async def __call__(
+        self, run: Callable[[Sequence[str]], Awaitable[RemoteProcess]], host: str
+    ) -> list[str]:
+        """Put the runtime where `run` runs, unless it is there. `host` is for messages.
+
+        Returns the argv that stands for `python -m node_runtime`. Raises `ProviderError`.
+        """
 
 
 class Provider(Protocol):

@@ -123,7 +123,7 @@ def to_order(request: NodeRequest, token: str) -> NodeOrder:
     )
 
 
-def to_node(node: HostNode, internal_ip: str) -> Node:
+def to_node(node: HostNode, internal_ip: str, folder: str, runtime: list[str]) -> Node:
     return Node(
         id=node.id,
         rank=node.rank,
@@ -133,6 +133,8 @@ def to_node(node: HostNode, internal_ip: str) -> Node:
         home=node.home,
         gpus=node.gpus if node.is_active else [],
         task_port=node.task_port if node.is_active else None,
+        runtime=runtime,
+        host_folder=folder,
     )
 
 

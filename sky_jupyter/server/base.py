@@ -69,6 +69,9 @@ class GuardedHandler(APIHandler):
             super().log_exception(typ, value, tb)
 
 
+Routes = list[tuple[str, type[web.RequestHandler]]]
+
+
 def _as_sky_error(error: BaseException | None) -> SkyError:
     if isinstance(error, SkyError):
         return error

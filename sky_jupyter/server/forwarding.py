@@ -9,7 +9,7 @@ from sky_jupyter import discovery
 from sky_jupyter.errors import BrokerUnavailable, UsageError
 from sky_jupyter.home import Home
 from sky_jupyter.records import API_PATH, VERSION_HEADER
-from sky_jupyter.server.base import GuardedHandler
+from sky_jupyter.server.base import GuardedHandler, Routes
 
 if TYPE_CHECKING:
     import httpx
@@ -81,4 +81,4 @@ class Forwarder(GuardedHandler):
         return client
 
 
-ROUTES: list[tuple[str, type[GuardedHandler]]] = [("/.*", Forwarder)]
+ROUTES: Routes = [("/.*", Forwarder)]

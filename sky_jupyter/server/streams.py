@@ -60,7 +60,7 @@ class EventStream(StreamingHandler):
                     latest = event_log.latest_cursor(session)
             if events is None:
                 cursor, snapshot = self.broker.listings.snapshot(self.owner, ids)
-                await self.send(_event(cursor, "snapshot", json.dumps(snapshot)))
+                await self.send(_event(cursor, "snapshot", json.dumps(snapshot, default=vars)))
                 return cursor
             await self.send(*(_event(each.seq, each.kind, each.data) for each in events))
             if len(events) < event_log.PAGE_SIZE:

@@ -99,4 +99,9 @@ def _event(row: Cluster | Job) -> dict[str, str]:
     kind, record = (
         ("job", describe_job(row)) if isinstance(row, Job) else ("cluster", describe_cluster(row))
     )
-    return {"owner": row.owner, "kind": kind, "object_id": row.id, "data": json.dumps(vars(record))}
+    return {
+        "owner": row.owner,
+        "kind": kind,
+        "object_id": row.id,
+        "data": json.dumps(record, default=vars),
+    }

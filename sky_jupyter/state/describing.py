@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from sky_jupyter.records import ClusterInfo, JobInfo
+from sky_jupyter.records import AutostopInfo, ClusterInfo, ClusterStatus, JobInfo
 from sky_jupyter.state.models import Cluster, Job
 
 
@@ -30,6 +30,9 @@ def describe_cluster(cluster: Cluster) -> ClusterInfo:
         ports=cluster.ports,
         labels=cluster.wanted.get("labels", {}),
         deleted_at=cluster.deleted_at,
+        node_ips=cluster.node_ips,
+        autostop=AutostopInfo(**cluster.autostop) if cluster.autostop else None,
+        autostop_at=cluster.autostop_at if cluster.status is ClusterStatus.UP else None,
     )
 
 
@@ -61,4 +64,7 @@ def describe_job(job: Job) -> JobInfo:
         reason=job.reason,
         notes=job.notes,
         notebook=job.notebook,
+        num_nodes=job.num_nodes,
+        failed_rank=job.failed_rank,
+        failure_tail=job.failure_tail,
     )

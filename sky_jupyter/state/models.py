@@ -73,8 +73,19 @@ class Cluster(Owned, Base):
     wanted: Mapped[dict[str, Any]]
     num_nodes: Mapped[int]
     ports: Mapped[list[int]] = mapped_column(default=list)
+    # Where the nodes reach one another, by rank, as last listed.
+    node_ips: Mapped[list[str]] = mapped_column(default=list)
     interpreter: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     create_token: Mapped[str]
+
+    autostop: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    # The secret that holds its hooks and their variables.
+    hooks_id: Mapped[str | None]
+    # Rises when either changes. The second is the last that the head confirmed.
+    policy_version: Mapped[int] = mapped_column(default=0)
+    told_policy_version: Mapped[int] = mapped_column(default=0)
+    autostop_at: Mapped[float | None]
+    hook_log: Mapped[str | None]
 
     target: Mapped[Target]
     # Set by whoever asks for the cluster to be up, and cleared when it is. Without a deadline,
@@ -130,6 +141,7 @@ class Job(Owned, Base):
     token: Mapped[str]
     name: Mapped[str | None]
     resources: Mapped[str]
+    num_nodes: Mapped[int]
     # The secret that holds its scripts and variables, until the node has them.
     spec_id: Mapped[str | None]
     # The tree to put at each destination before it is queued.
@@ -150,6 +162,9 @@ class Job(Owned, Base):
     reason: Mapped[str | None]
     notes: Mapped[list[str]] = mapped_column(default=list)
     exit_code: Mapped[int | None]
+    # With several nodes: the rank that failed first, and the last lines that it printed.
+    failed_rank: Mapped[int | None]
+    failure_tail: Mapped[str | None]
     submitted_at: Mapped[float]
     started_at: Mapped[float | None]
     ended_at: Mapped[float | None]

@@ -84,7 +84,7 @@ class _Guarded:
             self._life.moment()
             result = await member(*args, **kwargs)
             self._life.moment()
-            return self._life.guard(result) if isinstance(result, FakeAgent) else result
+            return [self._life.guard(each) for each in result] if name == "connect" else result
 
         return call
 
@@ -213,12 +213,12 @@ class _FakeAgents:
     def __init__(self, cloud):
         self._cloud = cloud
 
-    async def connect(self, provider, node, *_):
+    async def connect(self, provider, nodes, *_):
         await asyncio.sleep(1)
-        agent = self._cloud.agents[node.id]
+        agent = self._cloud.agents[nodes[0].id]
         if not agent.reachable:
             raise AgentUnreachable("The node does not answer.")
-        return agent
+        return [agent]
 
 
 class World:

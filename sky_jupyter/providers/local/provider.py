@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
@@ -35,6 +35,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _LOOPBACK = "127.0.0.1"
+_RUNTIME = [sys.executable, "-P", "-m", "node_runtime"]
 
 
 class LocalProvider:
@@ -57,16 +58,17 @@ class LocalProvider:
         gpu_query = GpuQuery.of(caller.environment) if wanted.accelerators else None
         inventory = await _on_host(take_inventory, self._folder, gpu_query)
         offers = shared_host.host_offers(self.name, "this machine", inventory, wanted, count)
-        try_order = functools.partial(_on_host, host.try_order, self._folder)
-        return await shared_host.free_offers(offers, wanted, count, try_order)
+        return await shared_host.free_offers(
+            offers, wanted, count, lambda order: _on_host(host.try_order, self._folder, order)
+        )
 
     async def create(self, request: NodeRequest, token: str) -> list[Node]:
         made = await _on_host(host.create_nodes, self._folder, shared_host.to_order(request, token))
-        return [shared_host.to_node(node, _LOOPBACK) for node in made]
+        return [shared_host.to_node(node, _LOOPBACK, self._folder, _RUNTIME) for node in made]
 
     async def list_nodes(self, tags: Tags) -> list[Node]:
         found = await _on_host(host.list_nodes, self._folder, dict(tags))
-        return [shared_host.to_node(node, _LOOPBACK) for node in found]
+        return [shared_host.to_node(node, _LOOPBACK, self._folder, _RUNTIME) for node in found]
 
     async def stop(self, nodes: Sequence[Node]) -> None:
         await _on_host(host.stop_nodes, self._folder, _ids(nodes))
@@ -81,7 +83,7 @@ class LocalProvider:
         await _on_host(host.open_ports, self._folder, _ids(nodes), list(ports))
 
     async def run(self, node: Node, argv: Sequence[str]) -> RemoteProcess:
-        home = (await _on_host(host.running_node, self._folder, node.id)).home
+        home = (await _on_host(host.existing_node, self._folder, node.id)).home
         try:
             process = await LocalProcess.start(
                 argv, home, {**os.environ, NODE_ID_VARIABLE: node.id}
@@ -90,8 +92,8 @@ class LocalProvider:
             message = f"Could not run a command on node {node.id}: {error}."
             raise ProviderError(ErrorKind.INVALID, message) from error
         try:
-            # A stop that came in between has not seen this process.
-            await _on_host(host.running_node, self._folder, node.id)
+            # A terminate that came in between has not seen this process.
+            await _on_host(host.existing_node, self._folder, node.id)
         except BaseException:
             process.kill()
             raise

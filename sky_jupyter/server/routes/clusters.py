@@ -1,4 +1,4 @@
-"""The API. `docs/api.md` describes each route."""
+"""The routes for clusters, jobs, uploads and secrets."""
 
 from __future__ import annotations
 
@@ -6,11 +6,8 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
-from sky_jupyter.errors import NotFound
 from sky_jupyter.providers import Caller
-from sky_jupyter.records import VERSION_HEADER
-from sky_jupyter.server.base import INFO_SETTING, GuardedHandler
-from sky_jupyter.server.bodies import version_mismatch
+from sky_jupyter.server.base import INFO_SETTING, Routes
 from sky_jupyter.server.handler import BrokerHandler
 from sky_jupyter.server.streams import EventStream, JobFollow, JobLog
 from sky_jupyter.spec import Config
@@ -160,20 +157,9 @@ class OneSecret(BrokerHandler):
         self.answer({})
 
 
-class UnknownRoute(BrokerHandler):
-    def get(self) -> None:
-        detail = f"The broker has no route {self.request.method} {self.request.path}."
-        client_version = self.request.headers.get(VERSION_HEADER)
-        if client_version in (None, self.settings[INFO_SETTING].version):
-            raise NotFound(detail)
-        raise version_mismatch(client_version, detail)
-
-    post = put = delete = get
-
-
 _UID = "([0-9a-f]{32})"
 
-ROUTES: list[tuple[str, type[GuardedHandler]]] = [
+ROUTES: Routes = [
     ("/info", Info),
     ("/events", EventStream),
     ("/clusters", Clusters),
@@ -194,5 +180,4 @@ ROUTES: list[tuple[str, type[GuardedHandler]]] = [
     ("/providers/check", ProvidersCheck),
     ("/secrets", Secrets),
     ("/secrets/([^/]+)", OneSecret),
-    ("/.*", UnknownRoute),
 ]

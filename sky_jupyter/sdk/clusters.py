@@ -1,8 +1,7 @@
-"""The SDK's functions. `sky_jupyter.aio` has an awaitable twin of each."""
+"""The SDK's functions for clusters, jobs, secrets and the broker."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -114,18 +113,3 @@ def api_info() -> BrokerInfo | None:
 def api_logs(tail: int | None = None) -> str:
     """Return the log of this machine's broker, or its last `tail` lines."""
     return default_client().api_logs(tail)
-
-
-def _show_live(shown: Job) -> None:
-    from sky_jupyter.notebook.display import show_live
-
-    show_live(shown)
-
-
-def _render_jobs_live() -> None:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if getattr(shell, "kernel", None):
-        shell.display_formatter.ipython_display_formatter.for_type(Job, _show_live)  # type: ignore[union-attr]
-
-
-_render_jobs_live()

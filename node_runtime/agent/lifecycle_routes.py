@@ -1,0 +1,40 @@
+"""Autostop and hooks. The broker calls the head, and the head calls its workers."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+
+from node_runtime.agent.handler import Handler, parse
+from node_runtime.lifecycle.messages import Answer, Question
+
+
+class StateHandler(Handler):
+    async def post(self) -> None:
+        state = await self.parts.lifecycle.answer(parse(Question, self.take_body()))
+        self.answer(Answer(state, time.time()))
+
+
+class HooksHandler(Handler):
+    async def post(self, event: str) -> None:
+        self.answer(Answer(await self.parts.lifecycle.run_hooks(event), time.time()))
+
+
+class ActivityHandler(Handler):
+    def get(self) -> None:
+        self.answer(self.parts.lifecycle.shell_activity())
+
+
+class EndHandler(Handler):
+    async def post(self, how: str) -> None:
+        await self.finish()
+        await asyncio.sleep(0)
+        await self.parts.lifecycle.end_this_node(delete=how == "delete")
+
+
+ROUTES: dict[str, type[Handler]] = {
+    "/v1/lifecycle": StateHandler,
+    "/v1/lifecycle/hooks/(stop|down)": HooksHandler,
+    "/v1/lifecycle/activity": ActivityHandler,
+    "/v1/lifecycle/(stop|delete)": EndHandler,
+}

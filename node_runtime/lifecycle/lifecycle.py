@@ -1,0 +1,208 @@
+"""Watches for the cluster to be idle, and then ends it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NoReturn
+
+from node_runtime.errors import AgentError, AgentRefused
+from node_runtime.layout import Layout
+from node_runtime.lifecycle.activity import Tracker
+from node_runtime.lifecycle.hooks import run_hooks
+from node_runtime.lifecycle.memory import Memory
+from node_runtime.lifecycle.messages import (
+    ENDING_STATUS,
+    LONG_POLL_SECONDS,
+    Activity,
+    Question,
+    State,
+)
+from node_runtime.steps.runner import StepRunner
+from node_runtime.wire import AgentConfig, from_json
+
+if TYPE_CHECKING:
+    from node_runtime.client import AgentClient
+    from node_runtime.queue.scheduler import Scheduler
+
+logger = logging.getLogger(__name__)
+
+# How long a broker that is listening gets, to take the last results before the node ends.
+_LAST_WORDS_SECONDS = 3
+# Jobs end in bursts, and looking at them all costs as much as the queue is long.
+_SETTLE_SECONDS = 0.2
+_RETRY_SECONDS = 30
+
+
+class Lifecycle:
+    def __init__(self, config: AgentConfig, layout: Layout, steps: StepRunner) -> None:
+        self._config = config
+        self._layout = layout
+        self._steps = steps
+        self._memory = Memory(layout.agent / "lifecycle.json")
+        self._changed = asyncio.Event()
+        self._shells = Tracker(self.notice)
+        self._work = Tracker(self.notice)
+        self._is_ending = False
+        self._hooks: dict[str, asyncio.Task[None]] = {}
+        self._state = State(self._memory.policy.version, hook_log=self._memory.hook_log)
+        self._known: State | None = None
+        self._news = asyncio.Condition()
+
+    def start(self, scheduler: Scheduler, workers: Callable[[], list[AgentClient]]) -> None:
+        """`workers` gives the clients that a head has for the cluster's other nodes."""
+        self._scheduler = scheduler
+        self._workers = workers
+        self._watcher = asyncio.create_task(self._watch())
+
+    def notice(self) -> None:
+        """A job, a shell or the policy has changed."""
+        self._changed.set()
+
+    def admit_work(self) -> None:
+        if self._is_ending:
+            raise AgentRefused(ENDING_STATUS, "The cluster is stopping, because it was idle.")
+        self._work.touch()
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """Keeps the cluster up during a transfer."""
+        self.admit_work()
+        with self._work.during():
+            yield
+
+    @contextlib.contextmanager
+    def shell_open(self) -> Iterator[None]:
+        """Keeps the cluster up, unless its autostop waits only for jobs."""
+        if self._is_ending:
+            self.admit_work()
+        with self._shells.during():
+            yield
+
+    def shell_activity(self) -> Activity:
+        since = self._shells.quiet_since
+        return Activity(None if since is None else time.time() - since)
+
+    async def answer(self, question: Question) -> State:
+        if self._memory.learn(question):
+            self._hooks.clear()
+        await self._publish()
+        async with self._news:
+            self._known = question.known
+            self._news.notify_all()
+            differs = self._news.wait_for(lambda: self._state != question.known)
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(differs, LONG_POLL_SECONDS)
+        self.notice()
+        return self._state
+
+    async def run_hooks(self, event: str) -> State:
+        """Once for each event, however often it is asked. A node that is stopped runs none."""
+        if event not in self._hooks and not self._config.is_stopped:
+            self._hooks[event] = asyncio.create_task(self._run_hooks(event))
+        if event in self._hooks:
+            await asyncio.shield(self._hooks[event])
+        return self._state
+
+    async def end_this_node(self, *, delete: bool) -> NoReturn:
+        from node_runtime.host import nodes
+
+        assert self._config.host_folder
+        end = nodes.terminate_nodes if delete else nodes.stop_nodes
+        # Not on a thread: nothing else may happen once the host has let go of this node.
+        end(self._config.host_folder, [self._config.node_id])
+        os._exit(0)
+
+    async def _watch(self) -> None:
+        while True:
+            self._changed.clear()
+            await self._publish()
+            ends_at = self._state.ends_at
+            if ends_at is not None and ends_at <= time.time():
+                await self._end_if_idle()
+                continue
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), ends_at and ends_at - time.time())
+                await asyncio.sleep(_SETTLE_SECONDS)
+
+    def _ends_at(self) -> float | None:
+        policy = self._memory.policy
+        if policy.idle_seconds is None or self._config.is_stopped:
+            return None
+        moments: list[float | None] = [self._memory.policy_at]
+        if policy.wait_for != "none":
+            moments.append(self._work.quiet_since)
+            jobs = self._scheduler.jobs.values()
+            moments += [(job.ended_at or 0) if job.status.is_final else None for job in jobs]
+        if policy.wait_for == "jobs_and_ssh":
+            moments.append(self._shells.quiet_since)
+        known = [moment for moment in moments if moment is not None]
+        return max(known) + policy.idle_seconds if len(known) == len(moments) else None
+
+    async def _publish(self) -> None:
+        memory = self._memory
+        self._state = State(
+            memory.policy.version, self._ends_at(), self._is_ending, memory.hook_log
+        )
+        async with self._news:
+            self._news.notify_all()
+
+    async def _end_if_idle(self) -> None:
+        await asyncio.gather(*map(self._count_shells_of, self._workers()))
+        ends_at = self._ends_at()
+        if ends_at is None or ends_at > time.time():
+            return
+        self._is_ending = True
+        try:
+            await self._end_cluster()
+        except Exception:
+            logger.exception("Autostop failed, and will be tried again")
+            self._is_ending = False
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _count_shells_of(self, worker: AgentClient) -> None:
+        with contextlib.suppress(AgentError):
+            answer = await worker.call("GET", "/v1/lifecycle/activity")
+            self._shells.touch(
+                time.time() - (from_json(Activity, json.loads(answer)).quiet_seconds or 0)
+            )
+
+    async def _end_cluster(self) -> None:
+        policy = self._memory.policy
+        logger.info("The cluster has been idle for %g s", policy.idle_seconds)
+        await self._publish()
+        await self.run_hooks("down" if policy.down else "stop")
+        with contextlib.suppress(AgentError):
+            await self._scheduler.quiesce()
+        await self._wait_for_broker()
+        # Results that only this disk holds are worth more than its space. The broker deletes a
+        # cluster that stopped instead, once it has them.
+        delete = policy.down and self._is_collected()
+        path = f"/v1/lifecycle/{'delete' if delete else 'stop'}"
+        ends = [worker.call("POST", path) for worker in self._workers()]
+        await asyncio.gather(*ends, return_exceptions=True)
+        await self.end_this_node(delete=delete)
+
+    async def _wait_for_broker(self) -> None:
+        await self._publish()
+        async with self._news:
+            has_all = self._news.wait_for(
+                lambda: self._known == self._state and self._is_collected()
+            )
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(has_all, _LAST_WORDS_SECONDS)
+
+    def _is_collected(self) -> bool:
+        has_hook_log = not self._state.hook_log or self._known == self._state
+        return has_hook_log and max(self._scheduler.jobs, default=0) <= self._memory.collected
+
+    async def _run_hooks(self, event: str) -> None:
+        log = await run_hooks(self._memory.policy, event, self._config, self._layout, self._steps)
+        if log:
+            self._memory.keep_hook_log(log)
+            await self._publish()

@@ -1,0 +1,66 @@
+"""What the broker and a head tell each other about autostop. Fields are only ever added."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+# The HTTP status with which a node that has begun to end refuses new work.
+ENDING_STATUS = 503
+# The longest that a question about the state waits for a change.
+LONG_POLL_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Hook:
+    run: str
+    events: list[str]
+    timeout_seconds: float
+
+
+@dataclass(frozen=True)
+class Policy:
+    # Rises with each change, which starts the idle time afresh.
+    version: int = 0
+    idle_seconds: float | None = None
+    down: bool = False
+    # "jobs_and_ssh", "jobs" or "none".
+    wait_for: str = "jobs_and_ssh"
+    hooks: list[Hook] = field(default_factory=list)
+    # For the hooks, as a job has them.
+    envs: dict[str, str] = field(default_factory=dict)
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    base_environment: dict[str, str] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class State:
+    version: int = 0
+    # By the node's clock. None while something keeps it up, or with no autostop.
+    ends_at: float | None = None
+    is_ending: bool = False
+    # The end of what the hooks printed when they last ran.
+    hook_log: str = ""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Answered with the `State`, once that differs from `known`."""
+
+    known: State | None = None
+    policy: Policy | None = None
+    # The broker has the results and logs of all jobs up to this one.
+    collected_through: int = 0
+
+
+@dataclass(frozen=True)
+class Answer:
+    state: State
+    now: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    """A node's shells and transfers."""
+
+    # None while one is open.
+    quiet_seconds: float | None

@@ -1,0 +1,131 @@
+"""Keeps a head's autostop policy as recorded, and records its countdown and its hooks' output."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import json
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from node_runtime.client import AgentClient
+from node_runtime.lifecycle.messages import LONG_POLL_SECONDS, Answer, Policy, Question, State
+from node_runtime.wire import from_json, to_json
+from sky_jupyter.broker.parts import Parts
+from sky_jupyter.providers import Capability, Node, NodeState, Provider
+from sky_jupyter.state.models import Cluster, Job, Secret, Target
+from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
+from sky_jupyter.state.signals import Waiter
+
+# Lets a hook's timeout, and the ending of its processes, pass before we give up on the node.
+_HOOK_SLACK_SECONDS = 60
+_COLLECTION_POLL_SECONDS = 1
+
+
+def has_last_words(session: Session, cluster: Cluster) -> bool:
+    """Whether a cluster that is about to end is worth connecting to first."""
+    has_hooks = cluster.hooks_id is not None and cluster.used
+    return has_hooks or has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(True))
+
+
+def can_reach(provider: Provider, node: Node) -> bool:
+    is_readable = Capability.SHARED_HOST in provider.capabilities
+    return node.state is NodeState.RUNNING or (node.state is NodeState.STOPPED and is_readable)
+
+
+class LifecycleSync:
+    def __init__(self, parts: Parts, cluster_id: str, head: AgentClient) -> None:
+        self._parts = parts
+        self._cluster_id = cluster_id
+        self._head = head
+        self._nudges = Waiter()
+        self._known: State | None = None
+        self._awaits_results = False
+
+    def nudge(self) -> None:
+        self._nudges.wake()
+
+    async def run(self) -> None:
+        while True:
+            if (question := self._question()) is None:
+                await self._nudges.wait()
+                continue
+            body = json.dumps(to_json(question)).encode()
+            asking = asyncio.ensure_future(self._ask("", body, 2 * LONG_POLL_SECONDS))
+            outdated = asyncio.ensure_future(self._until_outdated(question))
+            try:
+                done, _ = await asyncio.wait([asking, outdated], return_when="FIRST_COMPLETED")
+            finally:
+                asking.cancel()
+                outdated.cancel()
+            for finished in done:
+                finished.result()
+
+    async def run_hooks(self, target: Target) -> None:
+        with self._parts.database.read() as session:
+            policy = self._policy(session, session.get_one(Cluster, self._cluster_id))
+        event = "stop" if target is Target.STOPPED else "down"
+        if seconds := sum(hook.timeout_seconds for hook in policy.hooks if event in hook.events):
+            await self._ask("", json.dumps(to_json(Question(policy=policy))).encode(), None)
+            await self._ask(f"/hooks/{event}", b"", seconds + _HOOK_SLACK_SECONDS)
+        elif policy.hooks:
+            # They may have run for the other event, with nobody listening.
+            await self._ask("", b"{}", None)
+
+    async def _ask(self, route: str, body: bytes, timeout_seconds: float | None) -> None:
+        path = f"/v1/lifecycle{route}"
+        text = await self._head.call("POST", path, body, timeout_seconds=timeout_seconds)
+        self._record(from_json(Answer, json.loads(text)))
+
+    async def _until_outdated(self, asked: Question) -> None:
+        while True:
+            # Only autodown needs to hear, promptly, that results have arrived here.
+            await self._nudges.wait(_COLLECTION_POLL_SECONDS if self._awaits_results else None)
+            if self._question() != asked:
+                return
+
+    def _question(self) -> Question | None:
+        """None for a cluster that has never had autostop or hooks."""
+        with self._parts.database.read() as session:
+            cluster = session.get_one(Cluster, self._cluster_id)
+            if not cluster.policy_version:
+                return None
+            is_told = self._known is not None and self._known.version == cluster.policy_version
+            first_active = session.scalar(
+                select(func.min(Job.number)).where(Job.cluster_id == cluster.id, IS_ACTIVE)
+            )
+            is_autodown = bool(cluster.autostop and cluster.autostop["down"])
+            self._awaits_results = is_autodown and first_active is not None
+            collected = first_active - 1 if first_active else cluster.last_job_number
+            return Question(
+                known=self._known if is_told else None,
+                policy=None if is_told else self._policy(session, cluster),
+                collected_through=collected if is_autodown else 0,
+            )
+
+    def _policy(self, session: Session, cluster: Cluster) -> Policy:
+        policy = Policy()
+        if cluster.hooks_id:
+            sealed = session.get_one(Secret, cluster.hooks_id)
+            policy = from_json(Policy, self._parts.vault.reveal(sealed))
+        if autostop := cluster.autostop:
+            policy = dataclasses.replace(
+                policy,
+                idle_seconds=autostop["idle_minutes"] * 60,
+                down=autostop["down"],
+                wait_for=autostop["wait_for"],
+            )
+        return dataclasses.replace(policy, version=cluster.policy_version)
+
+    def _record(self, answer: Answer) -> None:
+        state = answer.state
+        if state == self._known:
+            return
+        with self._parts.database.write() as session:
+            cluster = session.get_one(Cluster, self._cluster_id)
+            cluster.told_policy_version = state.version
+            # The node's clock may be anywhere.
+            cluster.autostop_at = state.ends_at and self._parts.now() + state.ends_at - answer.now
+            cluster.hook_log = state.hook_log or cluster.hook_log
+        self._known = state

@@ -1,0 +1,7 @@
+"""The commands for shells and copies."""
+
+from __future__ import annotations
+
+from sky_jupyter.commands.declare import Command, Group
+
+COMMANDS: tuple[Command | Group, ...] = ()

@@ -1,0 +1,1 @@
+"""The SDK's functions for pools of SSH hosts."""

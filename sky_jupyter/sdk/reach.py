@@ -1,0 +1,1 @@
+"""The SDK's functions for shells and copies."""

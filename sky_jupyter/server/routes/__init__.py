@@ -1,0 +1,31 @@
+"""The API. `docs/api.md` describes each route."""
+
+from __future__ import annotations
+
+from sky_jupyter.errors import NotFound
+from sky_jupyter.records import VERSION_HEADER
+from sky_jupyter.server.base import INFO_SETTING, Routes
+from sky_jupyter.server.bodies import version_mismatch
+from sky_jupyter.server.handler import BrokerHandler
+from sky_jupyter.server.routes import bundles, clusters, forwards, pools, reach
+
+
+class UnknownRoute(BrokerHandler):
+    def get(self) -> None:
+        detail = f"The broker has no route {self.request.method} {self.request.path}."
+        client_version = self.request.headers.get(VERSION_HEADER)
+        if client_version in (None, self.settings[INFO_SETTING].version):
+            raise NotFound(detail)
+        raise version_mismatch(client_version, detail)
+
+    post = put = delete = get
+
+
+ROUTES: Routes = [
+    *clusters.ROUTES,
+    *pools.ROUTES,
+    *bundles.ROUTES,
+    *forwards.ROUTES,
+    *reach.ROUTES,
+    ("/.*", UnknownRoute),
+]

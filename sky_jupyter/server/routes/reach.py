@@ -1,0 +1,7 @@
+"""The routes for shells and copies."""
+
+from __future__ import annotations
+
+from sky_jupyter.server.base import Routes
+
+ROUTES: Routes = []
