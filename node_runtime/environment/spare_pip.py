@@ -17,7 +17,7 @@ import zipfile
 from pathlib import Path
 
 
-def _bundled_wheel() -> Path | None:
+def bundled_wheel() -> Path | None:
     # Distributions move the wheel out of `ensurepip`.
     folders = [sysconfig.get_config_var("WHEEL_PKG_DIR"), "/usr/share/python-wheels"]
     ensurepip = importlib.util.find_spec("ensurepip")
@@ -28,7 +28,7 @@ def _bundled_wheel() -> Path | None:
 
 
 def _unpack(folder: Path) -> None:
-    if wheel := _bundled_wheel():
+    if wheel := bundled_wheel():
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(folder)
     elif uv := shutil.which("uv"):

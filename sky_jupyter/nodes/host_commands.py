@@ -1,0 +1,50 @@
+"""Runs one command on a host to its end, with a deadline on every wait."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from sky_jupyter.providers import ErrorKind, ProviderError, RemoteProcess
+
+Run = Callable[[Sequence[str]], Awaitable[RemoteProcess]]
+
+_PIECE_BYTES = 1 << 18
+_STALL_SECONDS = 60
+# Unpacking an interpreter onto a slow network disk.
+_WORK_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    output: str
+    errors: str
+
+    @property
+    def complaint(self) -> str:
+        lines = self.errors.strip().splitlines()
+        return lines[-1].rstrip(".") if lines else f"exit code {self.code}"
+
+
+async def run_to_end(run: Run, host: str, argv: Sequence[str], data: bytes = b"") -> Outcome:
+    process = await run(argv)
+    try:
+        for start in range(0, len(data), _PIECE_BYTES):
+            async with asyncio.timeout(_STALL_SECONDS):
+                await process.write(data[start : start + _PIECE_BYTES])
+        async with asyncio.timeout(_WORK_SECONDS if data else _STALL_SECONDS):
+            await process.close_input()
+            output = b""
+            while piece := await process.read():
+                output += piece
+            code, errors = await process.wait()
+    except OSError as error:
+        cause = "stopped answering" if isinstance(error, TimeoutError) else f"was lost ({error})"
+        message = f"{host} {cause} while the runtime was being installed."
+        raise ProviderError(ErrorKind.UNKNOWN_OUTCOME, message) from None
+    finally:
+        process.kill()
+    return Outcome(code, os.fsdecode(output), errors)

@@ -1,0 +1,59 @@
+"""Learns in one round trip what a host is and has, and refuses one that cannot be served."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from sky_jupyter.nodes.archives import ON_HOST
+from sky_jupyter.nodes.host_commands import Run, run_to_end
+from sky_jupyter.nodes.locks import ARCHITECTURES
+from sky_jupyter.providers import ErrorKind, ProviderError
+
+_SCRIPT = (ON_HOST / "probe.sh").read_text()
+_FACT = re.compile(r"^sky-jupyter (\w+) (.*)$", re.MULTILINE)
+_OLDEST_GLIBC = (2, 17)
+_SUPPORTED = "Use a Linux host on x86_64 or arm64, with glibc 2.17 or later."
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    architecture: str
+    # The folder that holds the pushed bundles and interpreters, and their names.
+    runtimes: str
+    present: frozenset[str]
+    # The host's own, if it has one that will do.
+    python: str | None
+
+
+async def probe(run: Run, host: str) -> HostFacts:
+    outcome = await run_to_end(run, host, ["sh", "-c", _SCRIPT])
+    pairs: list[tuple[str, str]] = _FACT.findall(outcome.output)
+    facts = dict(pairs)
+    if outcome.code or "libc" not in facts:
+        kind = ErrorKind.INVALID if outcome.code < 128 else ErrorKind.UNKNOWN_OUTCOME
+        raise ProviderError(kind, f"{host} could not run a `sh` script: {outcome.complaint}.")
+    if obstacle := _obstacle(facts):
+        message = f"{host} {obstacle}, for which there is no runtime."
+        raise ProviderError(ErrorKind.INVALID, message, fix=_SUPPORTED)
+    if not facts["home"].startswith("/"):
+        raise ProviderError(ErrorKind.INVALID, f"The account on {host} has no home folder.")
+    return HostFacts(
+        architecture=ARCHITECTURES[facts["machine"]],
+        runtimes=f"{facts['home'].rstrip('/')}/.sky-jupyter/runtimes",
+        present=frozenset(value for key, value in pairs if key == "present"),
+        python=facts.get("python"),
+    )
+
+
+def _obstacle(facts: dict[str, str]) -> str | None:
+    if facts["system"] != "Linux":
+        return f"runs {facts['system']}"
+    if facts["machine"] not in ARCHITECTURES:
+        return f"has the architecture {facts['machine']}"
+    if "musl" in facts["libc"]:
+        return "uses the musl C library"
+    version = re.search(r"(\d+)\.(\d+)$", facts["libc"])
+    if version and (int(version[1]), int(version[2])) < _OLDEST_GLIBC:
+        return f"has glibc {version[0]}"
+    return None
