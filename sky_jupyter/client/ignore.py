@@ -37,9 +37,10 @@ _Levels = tuple[tuple[int, Patterns], ...]
 class IgnoreRules:
     """The `select` of one walk over `root`, which reads ignore files as it meets them."""
 
-    def __init__(self, root: str, home: str) -> None:
+    def __init__(self, root: str, home: str, *, use_gitignore: bool = True) -> None:
         self._root = root
         self._home = home
+        self._use_gitignore = use_gitignore
         self._uses_skyignore = False
         # None inside `.git`, where git's rules mean nothing.
         self._levels: dict[str, _Levels | None] = {}
@@ -74,7 +75,7 @@ class IgnoreRules:
             self._uses_skyignore = True
             return ((0, compile_patterns(_skyignore_as_git(_read(location / ".skyignore")))),)
         levels = () if folder == ROOT else self._levels[parent_of(folder)]
-        if self._uses_skyignore:
+        if self._uses_skyignore or not self._use_gitignore:
             return levels
         if levels is None or (folder != ROOT and location.name == ".git"):
             return None

@@ -37,6 +37,7 @@ class Source:
     home: Path
     max_files: int
     max_bytes: int
+    use_gitignore: bool = True
     tree: Tree = field(init=False, repr=False)
     # Changes when anything does that could change what a job does.
     fingerprint: str = field(init=False)
@@ -62,7 +63,7 @@ class Source:
         home = os.path.realpath(self.home)
         self._check_root(home)
         found = list_within_limits(
-            walk(self.root, IgnoreRules(self.root, home).select),
+            walk(self.root, IgnoreRules(self.root, home, use_gitignore=self.use_gitignore).select),
             subject=self.subject,
             max_files=self.max_files,
             max_bytes=self.max_bytes,
@@ -135,17 +136,19 @@ def scan_source(
     home: Path,
     max_files: int,
     max_bytes: int,
+    use_gitignore: bool = True,
 ) -> Source:
     """Describe a folder or a file, reading only the files that changed since the last scan.
 
     `what` names it in errors, such as "workdir". `scripts` is the task's setup and run text.
+    A fresh checkout holds only tracked files, so it is scanned without `use_gitignore`.
     Raises InvalidTask for a path that is missing or unreadable, and LimitExceeded.
     """
     try:
         root = os.path.realpath(os.path.expanduser(path))
     except ValueError as error:
         raise InvalidTask(f"The {what} ({str(path)!r}) is not a valid path.") from error
-    return Source(root, what, notebook, scripts, home, max_files, max_bytes)
+    return Source(root, what, notebook, scripts, home, max_files, max_bytes, use_gitignore)
 
 
 def upload(source: Source, call: Call, *, progress: Progress | None = None) -> int:
