@@ -6,8 +6,10 @@ answers. Clients and forwarding Jupyter servers both come here.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import signal
 import socket
 import sys
 import time
@@ -40,6 +42,7 @@ class BrokerAddress:
     host: str = ""
     pid: int = 0
     version: str = ""
+    python: str = field(default_factory=lambda: sys.executable)
 
 
 def remote_broker() -> BrokerAddress | None:
@@ -77,9 +80,13 @@ def find_broker(home: Home) -> BrokerAddress | None:
 def ensure_broker(home: Home) -> BrokerAddress:
     """Return the address of the home's broker, waiting for one to start if need be."""
     deadline = time.monotonic() + _START_SECONDS
-    while (address := find_broker(home)) is None:
+    while (address := find_broker(home)) is None or not os.path.exists(address.python):
         if time.monotonic() > deadline:
             raise _start_failure(home, f"it was not ready after {_START_SECONDS} s")
+        if address:
+            # Its environment was deleted, so it can start no agent and import nothing more.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(address.pid, signal.SIGTERM)
         if is_locked(home):
             time.sleep(0.05)
         else:

@@ -40,6 +40,11 @@ class Home:
         return self.broker / "lock"
 
     @property
+    def stop_mark(self) -> Path:
+        """Touched when someone stops the broker on purpose."""
+        return self.broker / "stopped"
+
+    @property
     def broker_log(self) -> Path:
         return self.broker / "broker.log"
 

@@ -59,11 +59,22 @@ class ClusterInfo:
     ports: list[int] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
     deleted_at: float | None = None
+    # While it is asked to come up: when that will be given up.
+    up_deadline: float | None = None
     # Where the nodes reach one another, by rank.
     node_ips: list[str] = field(default_factory=list)
     autostop: AutostopInfo | None = None
     # When autostop will act, unless something happens first. None while it is busy.
     autostop_at: float | None = None
+
+
+@dataclass(frozen=True)
+class EndpointInfo:
+    # The cluster's.
+    name: str
+    port: int
+    # HOST:PORT, on the cluster's own network.
+    endpoint: str
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,19 @@ class Cell:
     id: str | None = None
     rerun: bool = False
     replace: bool = False
+    # A cell may submit many tasks, as in a loop. How many came before this one in the same run
+    # of the cell, and how many of those were identical to it.
+    position: int = 0
+    repeat: int = 0
+
+
+@dataclass(frozen=True)
+class AutostopFlags:
+    """Each that is given replaces that part of the task's autostop."""
+
+    idle_minutes: float | None = None
+    down: bool = False
+    wait_for: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,7 @@ class Submission:
     # By destination.
     mounts: dict[str, Upload] = field(default_factory=dict)
     no_setup: bool = False
+    autostop: AutostopFlags | None = None
     config: dict[str, Any] = field(default_factory=dict)
     command: str | None = None
     notebook: str | None = None

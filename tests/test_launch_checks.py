@@ -211,3 +211,19 @@ def test_rerun_starts_a_second_copy(kernel):
     for flags in ("", "", "--rerun"):
         succeeds(kernel.run(f"%%sky launch -d -c train {flags}\nsleep 600"))
     assert len(sky.queue("train")) == 2
+
+
+def test_a_loop_in_one_cell_submits_each_job_and_a_second_run_attaches_to_each(kernel):
+    cell = """
+for rate in (1, 1, 2):
+    %sky launch -d -c train --replace --env RATE=$rate "sleep 600"
+"""
+    for _ in range(2):
+        succeeds(kernel.run(cell, cell_id="sweep"))
+        assert [job.id for job in sky.queue("train", skip_finished=True)] == [3, 2, 1]
+
+
+def test_a_mistyped_variable_is_not_stored_as_a_secret(kernel):
+    for line in ("secret set TOKEN=$nope", 'secret set TOKEN "{nope}"', "exec --secret T=$nope c x"):
+        assert "does not exist" in kernel.run(f"%sky {line}").error["evalue"]
+    assert sky.list_secrets() == []

@@ -12,7 +12,7 @@ from node_runtime.lifecycle.messages import Answer, Question
 class StateHandler(Handler):
     async def post(self) -> None:
         state = await self.parts.lifecycle.answer(parse(Question, self.take_body()))
-        self.answer(Answer(state, time.time()))
+        self.answer(Answer(state, time.time(), max(self.parts.scheduler.jobs, default=0)))
 
 
 class HooksHandler(Handler):

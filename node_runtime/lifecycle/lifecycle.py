@@ -48,7 +48,8 @@ class Lifecycle:
         self._changed = asyncio.Event()
         self._shells = Tracker(self.notice)
         self._work = Tracker(self.notice)
-        self._is_ending = False
+        if not config.is_stopped:
+            self._memory.set_ending(False)
         self._hooks: dict[str, asyncio.Task[None]] = {}
         self._state = State(self._memory.policy.version, hook_log=self._memory.hook_log)
         self._known: State | None = None
@@ -65,7 +66,7 @@ class Lifecycle:
         self._changed.set()
 
     def admit_work(self) -> None:
-        if self._is_ending:
+        if self._memory.is_ending:
             raise AgentRefused(ENDING_STATUS, "The cluster is stopping, because it was idle.")
         self._work.touch()
 
@@ -79,7 +80,7 @@ class Lifecycle:
     @contextlib.contextmanager
     def shell_open(self) -> Iterator[None]:
         """Keeps the cluster up, unless its autostop waits only for jobs."""
-        if self._is_ending:
+        if self._memory.is_ending:
             self.admit_work()
         with self._shells.during():
             yield
@@ -147,7 +148,7 @@ class Lifecycle:
     async def _publish(self) -> None:
         memory = self._memory
         self._state = State(
-            memory.policy.version, self._ends_at(), self._is_ending, memory.hook_log
+            memory.policy.version, self._ends_at(), self._memory.is_ending, memory.hook_log
         )
         async with self._news:
             self._news.notify_all()
@@ -157,12 +158,12 @@ class Lifecycle:
         ends_at = self._ends_at()
         if ends_at is None or ends_at > time.time():
             return
-        self._is_ending = True
+        self._memory.set_ending(True)
         try:
             await self._end_cluster()
         except Exception:
             logger.exception("Autostop failed, and will be tried again")
-            self._is_ending = False
+            self._memory.set_ending(False)
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _count_shells_of(self, worker: AgentClient) -> None:

@@ -20,10 +20,12 @@ class Memory:
         self.policy_at = time.time()
         self.collected = 0
         self.hook_log = ""
+        self.is_ending = False
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             saved = json.loads(path.read_bytes())
             self.policy = from_json(Policy, saved["policy"])
             self.collected, self.hook_log = saved["collected"], saved["hook_log"]
+            self.is_ending = saved["is_ending"]
 
     def learn(self, question: Question) -> bool:
         """Return whether the policy is new."""
@@ -39,12 +41,18 @@ class Memory:
         self.hook_log = log
         self._save()
 
+    def set_ending(self, is_ending: bool) -> None:
+        if is_ending != self.is_ending:
+            self.is_ending = is_ending
+            self._save()
+
     def _save(self) -> None:
         """On a full disk autostop goes on from memory, and the broker tells the next agent."""
         saved = {
             "policy": to_json(self.policy),
             "collected": self.collected,
             "hook_log": self.hook_log,
+            "is_ending": self.is_ending,
         }
         partial = self._path.with_suffix(".partial")
         with contextlib.suppress(OSError):

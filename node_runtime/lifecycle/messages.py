@@ -37,6 +37,7 @@ class State:
     version: int = 0
     # By the node's clock. None while something keeps it up, or with no autostop.
     ends_at: float | None = None
+    # It is ending, or has stopped, because it was idle.
     is_ending: bool = False
     # The end of what the hooks printed when they last ran.
     hook_log: str = ""
@@ -56,6 +57,8 @@ class Question:
 class Answer:
     state: State
     now: float
+    # The highest job id that the node knows.
+    last_job: int = 0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from node_runtime.wire import to_json
-from sky_jupyter.broker import cells, job_spec, placement, transitions
+from sky_jupyter.broker import autostop, cells, job_spec, placement, transitions
 from sky_jupyter.broker.cluster_steps import cluster_tags
 from sky_jupyter.broker.fit import fitting_candidate
 from sky_jupyter.broker.job_spec import Request
@@ -55,6 +55,8 @@ class Admission:
     def _read(self, owner: str, submission: Submission) -> Request:
         if submission.verb not in ("launch", "exec"):
             raise UsageError(f"The verb is {submission.verb!r}, not 'launch' or 'exec'.")
+        if submission.verb == "exec" and (submission.autostop or submission.no_setup):
+            raise UsageError("exec takes neither autostop nor no_setup.")
         check_cluster_name(submission.cluster)
         task = Task.from_yaml_config(submission.task)
         refuse_unsupported(task, with_mounts=submission.verb == "launch")
@@ -131,6 +133,7 @@ class Admission:
             status=ClusterStatus.INIT,
             reason="Being created.",
             last_job_number=0,
+            policy_version=0,
             created_at=self._parts.now(),
         )
 
@@ -159,7 +162,11 @@ class Admission:
             session.add(cluster)
             if request.is_launch:
                 transitions.want_up(cluster, now + request.config.provision_timeout_seconds)
-            cluster.ports = sorted({*cluster.ports, *wanted.port_numbers()})
+                autostop.apply_launch(self._parts, session, cluster, request, wanted)
+            if cluster is planned or cluster.status is ClusterStatus.UP:
+                cluster.ports = sorted({*cluster.ports, *wanted.port_numbers()})
+            else:
+                cluster.pending_ports = sorted({*cluster.pending_ports, *wanted.port_numbers()})
             cluster.last_command = request.submission.command
             cluster.last_job_number += 1
             job = self._new_job(session, request, cluster, wanted, now)
@@ -192,7 +199,7 @@ class Admission:
             released=cluster.status is ClusterStatus.UP,
             status=JobStatus.INIT,
             reason=transitions.waiting_for(cluster),
-            notes=job_spec.submission_notes(request, cluster),
+            notes=[*job_spec.submission_notes(request, cluster), *autostop.notes(request, wanted)],
             submitted_at=now,
         )
         session.add(job)

@@ -13,7 +13,7 @@ from sky_jupyter.spec import Task
 from sky_jupyter.state.models import Job
 from sky_jupyter.state.queries import IS_ACTIVE
 from sky_jupyter.state.vault import Vault
-from sky_jupyter.submission import Submission
+from sky_jupyter.submission import Cell, Submission
 
 _NAMED_PREDECESSORS = 3
 
@@ -23,10 +23,12 @@ def cell_key(vault: Vault, submission: Submission, secrets: Mapping[str, str]) -
     return vault.digest(
         [
             submission.notebook,
+            submission.cell and submission.cell.repeat,
             submission.verb,
             submission.cluster,
             submission.task,
             submission.no_setup,
+            submission.autostop and vars(submission.autostop),
             submission.config,
             secrets,
             submission.workdir and submission.workdir.fingerprint,
@@ -37,9 +39,9 @@ def cell_key(vault: Vault, submission: Submission, secrets: Mapping[str, str]) -
 
 def cell_place(vault: Vault, submission: Submission, task: Task) -> str:
     """Equal for a cell and its edits. Where the front end gives no id, that is a best guess."""
-    cell_id = submission.cell and submission.cell.id
+    cell = submission.cell or Cell()
     guess = [submission.verb, submission.cluster, task.name]
-    return vault.digest([submission.notebook, cell_id or guess])
+    return vault.digest([submission.notebook, cell.id or guess, cell.position])
 
 
 def job_to_attach(session: Session, owner: str, key: str) -> tuple[Job, Notice] | None:

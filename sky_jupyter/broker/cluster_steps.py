@@ -14,7 +14,9 @@ from sqlalchemy.orm import Session
 
 from node_runtime.errors import AgentError
 from node_runtime.wire import from_json
-from sky_jupyter.broker import transitions
+from sky_jupyter.broker import autostop, transitions
+from sky_jupyter.broker.collection import collect
+from sky_jupyter.broker.lifecycle import can_reach, has_last_words
 from sky_jupyter.broker.links import Links
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.reconciler import Forget, Retry, Step, Wait
@@ -31,7 +33,9 @@ from sky_jupyter.providers import (
     Tags,
 )
 from sky_jupyter.records import ClusterStatus
-from sky_jupyter.state.models import Cluster, Target
+from sky_jupyter.spec import Config
+from sky_jupyter.state.models import Cluster, Job, Target
+from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
 
 log = logging.getLogger(__name__)
 
@@ -66,22 +70,26 @@ class ClusterSteps:
         else:
             nodes = await self._create(cluster, provider)
         states = {node.state for node in nodes}
+        is_autodown = bool(cluster.autostop and cluster.autostop["down"])
         if not nodes:
-            return await self._forget(cluster, "Its nodes were deleted from outside.")
+            by_itself = is_autodown and autostop.explain_end(cluster, deleted=True)
+            return await self._forget(cluster, by_itself or "Its nodes were deleted from outside.")
+        if cluster.autostopped and self._links.is_open(cluster.id):
+            # The head ends its workers first, and the link breaks when it ends itself.
+            return _POLL
+        if NodeState.STOPPED in states:
+            return await self._after_stop(cluster, provider, nodes)
         if len(nodes) < cluster.num_nodes:
             lost = f"Only {len(nodes)} of its {cluster.num_nodes} nodes are left."
             raise ProviderError(ErrorKind.CAPACITY, lost, fix="Take it down and launch again.")
-        if NodeState.STOPPED in states:
-            return await self._restart(cluster, provider, nodes)
         if states != {NodeState.RUNNING}:
             changing = sorted(state.value for state in states - {NodeState.RUNNING})
             return self._wait(cluster, f"Its nodes are {' or '.join(changing)}.")
+        if cluster.pending_ports:
+            await provider.open_ports(nodes, cluster.pending_ports)
         if not self._links.is_open(cluster.id):
-            if cluster.ports:
-                await provider.open_ports(nodes, cluster.ports)
             await self._links.open(cluster, provider, nodes)
-        self._mark_up(cluster)
-        return RESYNC
+        return self._mark_up(cluster, nodes)
 
     async def _create(self, cluster: Cluster, provider: Provider) -> list[Node]:
         tags = {**cluster.wanted.get("labels", {}), **self._tags(cluster)}
@@ -95,33 +103,58 @@ class ClusterSteps:
             transitions.begin_usage(session, row, now)
         return nodes
 
-    async def _restart(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> Step:
+    async def _after_stop(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> Step:
+        """Nodes are stopped although they should be up: start them, or accept it."""
         await self._links.close(cluster.id)
+        if not cluster.restarting and await self._collect(cluster, provider, nodes[0]):
+            await provider.stop(nodes)
         with self._updating(cluster) as (session, row, now):
-            if all(node.state is NodeState.STOPPED for node in nodes):
+            if row.autostopped or all(node.state is NodeState.STOPPED for node in nodes):
                 transitions.end_released_jobs(session, row, "Its cluster stopped.", now)
             if row.target is Target.UP and row.up_deadline is None:
-                transitions.fail_unreleased_jobs(session, row, "Its cluster stopped.", now)
-                because = "Its nodes were stopped from outside. Its disk is kept."
-                transitions.want_end(session, row, Target.STOPPED, now, because)
+                _follow_own_stop(session, row, now)
             if row.target is not Target.UP:
                 return Wait(0)
-            row.restarting = True
+            row.restarting, row.autostopped = True, False
             transitions.begin_usage(session, row, now)
         await provider.start(nodes)
         return Wait(0)
 
-    def _mark_up(self, cluster: Cluster) -> None:
+    async def _collect(self, cluster: Cluster, provider: Provider, head: Node) -> bool:
+        """Fetch what a stopped head has not told us. Return whether it was asked."""
+        with self._parts.database.read() as session:
+            is_wanted = has_last_words(session, cluster)
+        if is_wanted and head.state is NodeState.STOPPED and can_reach(provider, head):
+            await collect(self._parts, cluster, provider, head)
+            return True
+        return False
+
+    async def _wind_down(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> None:
+        if nodes[0].state is not NodeState.STOPPED:
+            await self._links.wind_down(cluster, provider, nodes)
+            return
+        try:
+            await self._collect(cluster, provider, nodes[0])
+        except (AgentError, ProviderError) as error:
+            log.warning("Cluster %s: its last output was not collected: %s", cluster.name, error)
+
+    def _mark_up(self, cluster: Cluster, nodes: list[Node]) -> Step:
         with self._updating(cluster) as (session, row, now):
-            row.observed_at = now
+            row.observed_at, row.node_ips = now, [node.internal_ip for node in nodes]
+            row.ports = sorted({*row.ports, *cluster.pending_ports})
+            row.pending_ports = sorted(set(row.pending_ports) - set(row.ports))
+            if row.pending_ports:
+                return Wait(0)
             if row.target is Target.UP:
                 transitions.mark_up(session, row)
         self._links.nudge(cluster.id)
+        return RESYNC
 
     async def _stop(self, cluster: Cluster, provider: Provider) -> Step:
         nodes = await self._nodes(cluster, provider)
-        if any(node.state in (NodeState.PENDING, NodeState.RUNNING) for node in nodes):
-            await self._links.wind_down(cluster, provider, nodes)
+        is_new = cluster.status is not ClusterStatus.STOPPED
+        if nodes and (is_new or any(node.state is NodeState.RUNNING for node in nodes)):
+            await self._wind_down(cluster, provider, nodes)
             await provider.stop(nodes)
             nodes = await self._nodes(cluster, provider)
         if not nodes:
@@ -140,7 +173,7 @@ class ClusterSteps:
 
     async def _take_down(self, cluster: Cluster, provider: Provider) -> Step:
         if nodes := await self._nodes(cluster, provider):
-            await self._links.wind_down(cluster, provider, nodes)
+            await self._wind_down(cluster, provider, nodes)
             await provider.terminate(nodes)
             if await self._nodes(cluster, provider):
                 return self._wait(cluster, "Its nodes are terminating.")
@@ -149,6 +182,9 @@ class ClusterSteps:
     async def _forget(self, cluster: Cluster, reason: str | None) -> Step:
         await self._links.close(cluster.id)
         with self._updating(cluster) as (session, row, now):
+            if row.target is Target.UP and not row.provisioned:
+                # It was stopped before it was made, and is now wanted after all.
+                return Wait(0)
             transitions.forget_cluster(session, row, reason, now)
         log.info("Cluster %s is gone. %s", cluster.name, reason or "")
         return Forget()
@@ -197,3 +233,20 @@ class ClusterSteps:
     def _updating(self, cluster: Cluster) -> Iterator[tuple[Session, Cluster, float]]:
         with self._parts.database.write() as session:
             yield session, session.get_one(Cluster, cluster.id), self._parts.now()
+
+
+def _follow_own_stop(session: Session, cluster: Cluster, now: float) -> None:
+    """Decide what becomes of a cluster that nobody asked to stop."""
+    if not cluster.autostopped:
+        transitions.fail_unreleased_jobs(session, cluster, "Its cluster stopped.", now)
+        because = "Its nodes were stopped from outside. Its disk is kept."
+        transitions.want_end(session, cluster, Target.STOPPED, now, because)
+    elif has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(False)):
+        # Work came just as it was stopping.
+        cluster.status, cluster.reason = ClusterStatus.INIT, "Starting."
+        transitions.want_up(cluster, now + Config().provision_timeout_seconds)
+    else:
+        deleted = bool(cluster.autostop and cluster.autostop["down"])
+        target = Target.DOWN if deleted else Target.STOPPED
+        because = autostop.explain_end(cluster, deleted=deleted)
+        transitions.want_end(session, cluster, target, now, because)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Sequence
 
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from sky_jupyter.broker import transitions
+from sky_jupyter.broker import autostop, transitions
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import ClusterNotUp, Run, Unsupported, UsageError
 from sky_jupyter.providers import Capability
-from sky_jupyter.records import ClusterInfo, JobInfo, JobStatus
+from sky_jupyter.records import AutostopInfo, ClusterInfo, JobInfo
 from sky_jupyter.state import queries
 from sky_jupyter.state.describing import describe_cluster, describe_job
 from sky_jupyter.state.models import Cluster, Job, Target
+from sky_jupyter.submission import AutostopFlags
+
+_TELLING_PATIENCE_SECONDS = 20
 
 
 class Control:
@@ -22,12 +26,44 @@ class Control:
         self._parts = parts
         self._wake = wake
 
-    def start(self, owner: str, names: Sequence[str], timeout_seconds: float) -> list[ClusterInfo]:
+    def start(
+        self, owner: str, names: Sequence[str], timeout_seconds: float, flags: AutostopFlags | None
+    ) -> list[ClusterInfo]:
         def change(_session: Session, cluster: Cluster) -> None:
             _refuse_if_deleting(cluster)
             transitions.want_up(cluster, self._parts.now() + timeout_seconds)
+            if flags:
+                autostop.set_autostop(self._parts, cluster, autostop.with_flags(None, flags))
 
         return self._change_clusters("start", owner, names, change)
+
+    async def set_autostop(
+        self, owner: str, names: Sequence[str], wanted: AutostopInfo | None
+    ) -> list[ClusterInfo]:
+        """Return once each head that is up has it, since the user may now close the laptop."""
+
+        def change(_session: Session, cluster: Cluster) -> None:
+            _refuse_if_deleting(cluster)
+            autostop.set_autostop(self._parts, cluster, wanted)
+
+        changed = self._change_clusters("autostop", owner, names, change)
+        return await asyncio.gather(*(self._when_told(each.id) for each in changed))
+
+    async def _when_told(self, cluster_id: str) -> ClusterInfo:
+        database = self._parts.database
+        with database.signals.listen(cluster_id) as changes:
+            while True:
+                with database.read() as session:
+                    cluster = session.get_one(Cluster, cluster_id)
+                is_told = cluster.told_policy_version == cluster.policy_version
+                if is_told or cluster.target is not Target.UP:
+                    return describe_cluster(cluster)
+                if not await changes.wait(_TELLING_PATIENCE_SECONDS):
+                    raise ClusterNotUp(
+                        f"Cluster {cluster.name!r} cannot be reached. Its new autostop is "
+                        "recorded, and holds from when it can be.",
+                        fix=Run("status", cluster.name),
+                    )
 
     def stop(self, owner: str, names: Sequence[str]) -> list[ClusterInfo]:
         def change(session: Session, cluster: Cluster) -> None:
@@ -50,19 +86,10 @@ class Control:
 
         return self._change_clusters("down", owner, names, change)
 
-    def cancel(
-        self, owner: str, cluster_name: str, numbers: Sequence[int] | None, *, everything: bool
-    ) -> list[JobInfo]:
-        """Cancel the numbered jobs, all that are active, or else the latest that runs."""
-
+    def cancel(self, owner: str, cluster_name: str, numbers: Sequence[int]) -> list[JobInfo]:
         def choose(session: Session) -> list[Job]:
             cluster = queries.latest_cluster(session, owner, cluster_name)
-            if numbers is not None and not everything:
-                return [queries.numbered_job(session, cluster, number) for number in numbers]
-            active = queries.jobs_of(session, cluster.id, queries.IS_ACTIVE)
-            started = (JobStatus.SETTING_UP, JobStatus.RUNNING)
-            running = [job for job in active if job.status in started]
-            return active if everything else (running or active)[-1:]
+            return [queries.numbered_job(session, cluster, number) for number in numbers]
 
         return self._cancel_jobs(choose)
 

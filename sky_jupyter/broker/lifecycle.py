@@ -25,8 +25,8 @@ _COLLECTION_POLL_SECONDS = 1
 
 def has_last_words(session: Session, cluster: Cluster) -> bool:
     """Whether a cluster that is about to end is worth connecting to first."""
-    has_hooks = cluster.hooks_id is not None and cluster.used
-    return has_hooks or has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(True))
+    has_policy = cluster.used and bool(cluster.hooks_id or cluster.autostop)
+    return has_policy or has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(True))
 
 
 def can_reach(provider: Provider, node: Node) -> bool:
@@ -69,14 +69,17 @@ class LifecycleSync:
         if seconds := sum(hook.timeout_seconds for hook in policy.hooks if event in hook.events):
             await self._ask("", json.dumps(to_json(Question(policy=policy))).encode(), None)
             await self._ask(f"/hooks/{event}", b"", seconds + _HOOK_SLACK_SECONDS)
-        elif policy.hooks:
-            # They may have run for the other event, with nobody listening.
-            await self._ask("", b"{}", None)
 
-    async def _ask(self, route: str, body: bytes, timeout_seconds: float | None) -> None:
+    async def ask_once(self) -> int:
+        """Record the head's state, and return the highest job id that it knows."""
+        return (await self._ask("", b"{}", None)).last_job
+
+    async def _ask(self, route: str, body: bytes, timeout_seconds: float | None) -> Answer:
         path = f"/v1/lifecycle{route}"
         text = await self._head.call("POST", path, body, timeout_seconds=timeout_seconds)
-        self._record(from_json(Answer, json.loads(text)))
+        answer = from_json(Answer, json.loads(text))
+        self._record(answer)
+        return answer
 
     async def _until_outdated(self, asked: Question) -> None:
         while True:
@@ -127,5 +130,6 @@ class LifecycleSync:
             cluster.told_policy_version = state.version
             # The node's clock may be anywhere.
             cluster.autostop_at = state.ends_at and self._parts.now() + state.ends_at - answer.now
+            cluster.autostopped = state.is_ending
             cluster.hook_log = state.hook_log or cluster.hook_log
         self._known = state

@@ -45,6 +45,10 @@ class Listings:
             number = cluster.last_job_number if number is None else number
             return describe_job(queries.numbered_job(session, cluster, number))
 
+    def hook_log(self, owner: str, cluster_name: str) -> str:
+        with self._database.read() as session:
+            return queries.latest_cluster(session, owner, cluster_name).hook_log or ""
+
     def snapshot(self, owner: str, ids: Sequence[str]) -> tuple[int, dict[str, Any]]:
         """Return a cursor, and at it the objects with these ids, or all live clusters and jobs."""
         clusters = select(Cluster).where(Cluster.owner == owner)

@@ -20,7 +20,6 @@ class LogMirror:
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder = folder
         self._database = database
-        folder.mkdir(mode=0o700, exist_ok=True)
 
     def size(self, cluster_id: str, job_number: int) -> int:
         try:
@@ -34,6 +33,8 @@ class LogMirror:
         self._database.require_free_bytes(len(data))
         try:
             if offset == 0:
+                # Users may delete logs, and the folders with them.
+                self._folder.mkdir(mode=0o700, exist_ok=True)
                 path.parent.mkdir(exist_ok=True)
             with path.open("ab") as file:
                 if offset > file.tell():

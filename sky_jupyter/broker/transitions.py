@@ -75,7 +75,7 @@ def mark_up(session: Session, cluster: Cluster) -> None:
     if cluster.status is ClusterStatus.UP:
         return
     cluster.status, cluster.reason = ClusterStatus.UP, None
-    cluster.up_deadline, cluster.restarting = None, False
+    cluster.up_deadline, cluster.restarting, cluster.autostopped = None, False, False
     for job in jobs_of(session, cluster.id, IS_ACTIVE):
         job.released = True
         if job.reason and job.reason.startswith(_WAITING):
@@ -110,7 +110,7 @@ def hold_up(session: Session, cluster: Cluster, reason: str, now: float, *, is_f
 def give_up(session: Session, cluster: Cluster, reason: str, now: float) -> None:
     """Undo a launch or a start. Nothing that may hold a user's data, or run a job, is touched."""
     fail_unreleased_jobs(session, cluster, reason, now)
-    cluster.up_deadline = None
+    cluster.up_deadline, cluster.pending_ports, cluster.reason = None, [], reason
     if not cluster.used:
         want_end(session, cluster, Target.DOWN, now, because=reason)
     elif cluster.restarting:
@@ -122,6 +122,7 @@ def forget_cluster(session: Session, cluster: Cluster, reason: str | None, now: 
     end_released_jobs(session, cluster, lost, now)
     fail_unreleased_jobs(session, cluster, lost, now)
     end_usage(session, cluster, now)
+    discard_hooks(session, cluster)
     cluster.target, cluster.status = Target.DOWN, ClusterStatus.DELETED
     cluster.reason, cluster.trees = reason, {}
     cluster.live_name, cluster.deleted_at, cluster.observed_at = None, now, now
@@ -144,6 +145,12 @@ def _open_interval(session: Session, cluster: Cluster) -> UsageInterval | None:
             UsageInterval.cluster_id == cluster.id, UsageInterval.ended_at.is_(None)
         )
     )
+
+
+def discard_hooks(session: Session, cluster: Cluster) -> None:
+    if cluster.hooks_id:
+        discard_secret(session, cluster.hooks_id)
+        cluster.hooks_id = None
 
 
 def _discard_spec(session: Session, job: Job) -> None:

@@ -28,7 +28,6 @@ def _unsupported_fields(task: Task, with_mounts: bool) -> Iterator[tuple[str, st
         "service": task.service is not None,
         "pool": task.pool is not None,
         "volumes": task.volumes,
-        "config.hooks": task.hooks,
         "event_callback": task.event_callback,
         "inputs": task.inputs,
         "outputs": task.outputs,
@@ -39,8 +38,6 @@ def _unsupported_fields(task: Task, with_mounts: bool) -> Iterator[tuple[str, st
     if task.managed_secrets:
         yield "managed_secrets", "List the names under `secrets`; blank ones come from the store."
     for wanted in task.resources:
-        if wanted.autostop and wanted.autostop.enabled:
-            yield "resources.autostop", _REMOVE
         if wanted.job_recovery:
             yield "resources.job_recovery", _REMOVE
         if wanted.priority_class:

@@ -12,6 +12,7 @@ from sky_jupyter.errors import BrokerUnavailable
 from sky_jupyter.home import Home
 
 _GRACE_SECONDS = 5
+_REPLACEMENT_SECONDS = 15
 
 
 def stop(home: Home) -> bool:
@@ -19,6 +20,8 @@ def stop(home: Home) -> bool:
     address = discovery.find_broker(home)
     if address is None:
         return False
+    with contextlib.suppress(OSError):
+        home.stop_mark.touch()
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):
             os.kill(address.pid, number)
@@ -30,8 +33,17 @@ def stop(home: Home) -> bool:
     raise BrokerUnavailable(f"The broker (process {address.pid}) does not end.")
 
 
+def is_being_replaced(home: Home) -> bool:
+    """Whoever stopped the broker gets a moment to start one of their own version."""
+    try:
+        is_recent = time.time() - home.stop_mark.stat().st_mtime < _REPLACEMENT_SECONDS
+    except OSError:
+        return False
+    return is_recent and discovery.find_broker(home) is None
+
+
 def _has_successor(home: Home, address: discovery.BrokerAddress) -> bool:
-    """A client that is watching a job starts the next broker at once."""
+    """Another client may start the next broker at once."""
     return discovery.read_address(home)[0] not in (None, address)
 
 

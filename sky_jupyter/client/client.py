@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import glob
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,17 @@ from sky_jupyter.client.origin import Origin, default_cluster_name
 from sky_jupyter.client.settings import read_config
 from sky_jupyter.errors import SkyError, UsageError
 from sky_jupyter.home import Home
-from sky_jupyter.records import BrokerInfo, ClusterInfo, JobInfo, ProviderInfo, SecretInfo
+from sky_jupyter.records import (
+    AutostopInfo,
+    BrokerInfo,
+    ClusterInfo,
+    ClusterStatus,
+    EndpointInfo,
+    JobInfo,
+    ProviderInfo,
+    SecretInfo,
+)
+from sky_jupyter.submission import AutostopFlags
 
 if TYPE_CHECKING:
     from sky_jupyter.client.submitting import Progress
@@ -40,11 +51,16 @@ class Client:
         cluster_name: str | None = None,
         *,
         no_setup: bool = False,
+        idle_minutes_to_autostop: float | None = None,
+        down: bool = False,
+        wait_for: str | None = None,
         config: Config | None = None,
         origin: Origin | None = None,
         progress: Progress | None = None,
     ) -> Job:
-        return self._submit("launch", task, cluster_name, no_setup, config, origin, progress)
+        autostop = _autostop_flags(idle_minutes_to_autostop, down, wait_for)
+        options = {"no_setup": no_setup, "autostop": autostop}
+        return self._submit("launch", task, cluster_name, options, config, origin, progress)
 
     def exec(
         self,
@@ -55,7 +71,7 @@ class Client:
         origin: Origin | None = None,
         progress: Progress | None = None,
     ) -> Job:
-        return self._submit("exec", task, cluster_name, False, config, origin, progress)
+        return self._submit("exec", task, cluster_name, {}, config, origin, progress)
 
     def status(
         self, cluster_names: Names | None = None, *, refresh: bool = False
@@ -88,17 +104,48 @@ class Client:
         self, cluster_name: str, job_ids: int | Iterable[int] | None = None, *, all: bool = False
     ) -> Operation[JobInfo]:
         ids = job_ids if job_ids is None else [job_ids] if isinstance(job_ids, int) else [*job_ids]
-        if all and ids:
+        if all and ids is not None:
             raise UsageError("Cancel takes job ids or all jobs, not both.")
-        body = {"cluster": cluster_name, "ids": ids, "all": all}
+        if ids is None:
+            # Chosen first and named, since "the latest" would not be safe to send twice.
+            active = self.queue(glob.escape(cluster_name), skip_finished=True)
+            running = [job for job in active if job.started_at]
+            ids = [job.id for job in (active[::-1] if all else (running or active)[:1])]
+        body = {"cluster": cluster_name, "ids": ids}
         found = self.connection.send("POST", "/jobs/cancel", body)
         return Operation(self.connection, "cancel", [from_json(JobInfo, each) for each in found])
 
     def stop(self, cluster_names: Names) -> Operation[ClusterInfo]:
         return self._change("stop", cluster_names)
 
-    def start(self, cluster_names: Names) -> Operation[ClusterInfo]:
-        return self._change("start", cluster_names, config=self._config())
+    def start(
+        self,
+        cluster_names: Names,
+        *,
+        idle_minutes_to_autostop: float | None = None,
+        down: bool = False,
+        wait_for: str | None = None,
+    ) -> Operation[ClusterInfo]:
+        flags = _autostop_flags(idle_minutes_to_autostop, down, wait_for)
+        autostop = flags and vars(flags)
+        return self._change("start", cluster_names, config=self._config(), autostop=autostop)
+
+    def autostop(self, cluster_names: Names, wanted: AutostopInfo | None) -> list[ClusterInfo]:
+        body = {"names": _listed(cluster_names), "autostop": wanted and vars(wanted)}
+        found = self.connection.send("POST", "/clusters/autostop", body)
+        return [from_json(ClusterInfo, each) for each in found]
+
+    def endpoints(self, cluster_names: Names | None = None) -> list[EndpointInfo]:
+        return [
+            EndpointInfo(cluster.name, port, f"{f'[{ip}]' if ':' in ip else ip}:{port}")
+            for cluster in self.status(cluster_names)
+            if cluster.status is ClusterStatus.UP
+            for ip in cluster.node_ips[:1]
+            for port in cluster.ports
+        ]
+
+    def hook_log(self, cluster_name: str) -> str:
+        return str(self.connection.get("/clusters/hook-log", name=cluster_name)["log"])
 
     def down(self, cluster_names: Names, *, purge: bool = False) -> Operation[ClusterInfo]:
         return self._change("down", cluster_names, purge=purge)
@@ -142,7 +189,7 @@ class Client:
         verb: str,
         task: Task,
         cluster_name: str | None,
-        no_setup: bool,
+        options: dict[str, Any],
         config: Config | None,
         origin: Origin | None,
         progress: Progress | None,
@@ -154,7 +201,7 @@ class Client:
             verb,
             task,
             default_cluster_name() if cluster_name is None else cluster_name,
-            no_setup=no_setup,
+            options=options,
             config=config,
             origin=origin or Origin(f"sky.{verb}()"),
             progress=progress,
@@ -190,6 +237,13 @@ def default_client() -> Client:
 def _client_for(home: Home, remote: discovery.BrokerAddress | None, _pid: int) -> Client:
     # By pid too: a forked child must not share its parent's sockets.
     return Client(home, remote)
+
+
+def _autostop_flags(
+    idle_minutes: float | None, down: bool, wait_for: str | None
+) -> AutostopFlags | None:
+    flags = AutostopFlags(idle_minutes, down, wait_for)
+    return None if flags == AutostopFlags() else flags
 
 
 def _listed(names: Names | None) -> list[str]:

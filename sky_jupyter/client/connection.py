@@ -14,6 +14,7 @@ import httpx
 
 from node_runtime import __version__
 from sky_jupyter import discovery
+from sky_jupyter.client import broker_process
 from sky_jupyter.discovery import BrokerAddress
 from sky_jupyter.errors import (
     BrokerUnavailable,
@@ -119,6 +120,9 @@ class Connection:
             yield Reconnecting(cause)
             time.sleep(pause)
             pause = min(2 * pause + 0.1, 2)
+            while not self.remote and broker_process.is_being_replaced(self.home):
+                yield Reconnecting("the broker was stopped")
+                time.sleep(0.25)
 
     @contextlib.contextmanager
     def _open(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from sky_jupyter.client.awaiting import in_thread
 from sky_jupyter.client.connection import Connection, Reconnecting
 from sky_jupyter.client.operation import Operation
 from sky_jupyter.client.settings import stall_seconds
-from sky_jupyter.errors import JobCancelled, JobFailed, Run
+from sky_jupyter.errors import JobCancelled, JobFailed, NotFound, Run, UsageError
 from sky_jupyter.records import JobInfo, Notice
 
 Update = JobInfo | bytes | Reconnecting | None
@@ -27,6 +28,7 @@ class Job:
     ) -> None:
         self._connection = connection
         self._path = f"/jobs/{info.uid}"
+        self._rank: int | None = None
         #: The job as last seen. Reading it asks nobody.
         self.info = info
         #: What the broker had to say about the submission.
@@ -82,8 +84,24 @@ class Job:
         info = from_json(JobInfo, self._connection.send("POST", f"{self._path}/cancel"))
         return Operation(self._connection, "cancel", [info])
 
+    def of_rank(self, rank: int) -> Job:
+        """Return a handle on the same job whose log holds only that node's lines."""
+        if not 0 <= rank < self.info.num_nodes:
+            raise NotFound(
+                f"Job {self.id} has no rank {rank}.",
+                fix=f"Its ranks are 0 to {self.info.num_nodes - 1}.",
+            )
+        narrowed = Job(self._connection, self.info)
+        narrowed._rank = rank if self.info.num_nodes > 1 else None
+        return narrowed
+
     def logs(self, tail: int | None = None) -> str:
         """Return the log so far, or its last `tail` lines. To stream a large one, use `follow`."""
+        if self._rank is not None:
+            pieces = (each for each in self.follow(wait=False) if isinstance(each, bytes))
+            lines = io.BytesIO(b"".join(pieces)).readlines()
+            kept = lines if tail is None else lines[max(len(lines) - tail, 0) :]
+            return b"".join(kept).decode(errors="replace")
         response = self._connection.request("GET", f"{self._path}/log", params={"tail": tail})
         return response.content.decode(errors="replace")
 
@@ -93,6 +111,9 @@ class Job:
         `bytes` are log, a `JobInfo` is a change, and None comes when there is nothing new. It
         ends with the job's final `JobInfo`; without `wait`, at the log's present end.
         """
+        only = None if self._rank is None else RankFilter(self._rank)
+        if only and tail is not None:
+            raise UsageError("One rank's log cannot be followed from its tail.")
         position: dict[str, Any] = {"tail": tail, "wait": wait}
         stall = stall_seconds(self._connection.home)
         stream = self._connection.stream(f"{self._path}/follow", lambda: position, _frames, stall)
@@ -104,7 +125,7 @@ class Job:
                 header, payload = frame
                 if header["kind"] == "log":
                     position.update(tail=None, offset=header["offset"] + len(payload))
-                    yield payload or None
+                    yield (only.feed(payload) if only else payload) or None
                 elif header["kind"] == "job":
                     self.info = from_json(JobInfo, header["job"])
                     yield self.info

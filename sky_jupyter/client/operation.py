@@ -95,7 +95,8 @@ def _is_settled(item: ClusterInfo | JobInfo) -> bool:
     """Whether it has reached its present target, which another client may have changed."""
     if isinstance(item, JobInfo):
         return item.status.is_final
-    return item.deleted_at is not None or item.status.lower() == item.target
+    is_given_up = item.target == "up" and item.up_deadline is None
+    return is_given_up or item.deleted_at is not None or item.status.lower() == item.target
 
 
 def _raise_if_not_started(verb: str, item: ClusterInfo | JobInfo) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import hashlib
 import os
 import re
@@ -9,8 +10,10 @@ import sys
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sky_jupyter.home import user_name
+from sky_jupyter.submission import Cell
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,31 @@ class Origin:
     replace: bool = False
 
 
+class CellRuns:
+    """Numbers the submissions of the cell that is running."""
+
+    def __init__(self) -> None:
+        self._run: object = None
+        self._submitted: collections.Counter[int] = collections.Counter()
+
+    def describe(self, origin: Origin, content: str) -> Cell:
+        shell = _shell()
+        request = getattr(shell, "parent_header", None) or {}
+        run = (request.get("header", {}).get("msg_id"), getattr(shell, "execution_count", None))
+        if run != self._run:
+            self._run, self._submitted = run, collections.Counter()
+        position, repeat = self._submitted.total(), self._submitted[hash(content)]
+        self._submitted[hash(content)] += 1
+        return Cell(origin.cell_id, origin.rerun, origin.replace, position, repeat)
+
+
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def current_notebook() -> Path | None:
     """Return the notebook that this kernel serves, where its front end tells."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if shell is None:
+    if (shell := _shell()) is None:
         # A script run from a cell inherits the variable, but is no notebook.
         return None
     named = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")

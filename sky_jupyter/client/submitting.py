@@ -7,21 +7,23 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from node_runtime.wire import from_json, to_json
 from sky_jupyter.client import uploads
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.interpreter import current_interpreter
 from sky_jupyter.client.job import Job
-from sky_jupyter.client.origin import Origin, current_notebook
+from sky_jupyter.client.origin import CellRuns, Origin, current_notebook
 from sky_jupyter.client.settings import read_config
 from sky_jupyter.errors import InvalidTask, SkyError, UsageError
 from sky_jupyter.spec import Config, Task, check_cluster_name
-from sky_jupyter.submission import Admitted, Cell, Submission, Upload
+from sky_jupyter.submission import Admitted, Submission, Upload
 
 Progress = Callable[[str, int, int], None]
 
 _UPLOAD_ROUNDS = 3
+_cell_runs = CellRuns()
 
 
 def submit(
@@ -30,7 +32,7 @@ def submit(
     task: Task,
     cluster_name: str,
     *,
-    no_setup: bool,
+    options: dict[str, Any],
     config: Config | None,
     origin: Origin,
     progress: Progress | None,
@@ -44,19 +46,20 @@ def submit(
     check_cluster_name(cluster_name)
     config = read_config(connection.home, config)
     notebook = current_notebook()
+    written = task.to_yaml_config(reveal_secrets=True)
     is_here = connection.remote is None
     submission = Submission(
         token=os.urandom(16).hex(),
         verb=verb,
         cluster=cluster_name,
-        task=task.to_yaml_config(reveal_secrets=True),
-        no_setup=no_setup,
+        task=written,
         config=config.to_json(),
         command=origin.command,
         notebook=str(notebook) if notebook else None,
-        cell=Cell(origin.cell_id, origin.rerun, origin.replace) if origin.cell else None,
+        cell=_cell_runs.describe(origin, repr([cluster_name, written])) if origin.cell else None,
         environment=dict(os.environ) if is_here else None,
         interpreter=current_interpreter() if is_here else None,
+        **options,
     )
     try:
         files = _Files(connection, task, config, notebook, with_mounts=verb == "launch")
@@ -66,11 +69,25 @@ def submit(
             if admitted.job:
                 return Job(connection, admitted.job, admitted.notices)
             files.upload(admitted.missing_trees, progress)
+        raise SkyError("The broker keeps losing the uploaded files.", fix="Check its disk.")
     except SkyError as error:
-        if error.key and (place := task.locate(error.key)):
-            error.message = f"{place}: {error.message}"
-        raise
-    raise SkyError("The broker keeps losing the uploaded files.", fix="Check its disk.")
+        # A new error, so that not even its cause holds a secret.
+        failure = _for_the_user(error, task)
+    raise failure
+
+
+def _for_the_user(error: SkyError, task: Task) -> SkyError:
+    """Add the line at fault, and hide any secret that was filled into a path."""
+
+    def masked(text: str) -> str:
+        for name, value in task.secrets.items():
+            text = text.replace(value, f"${name}") if value and len(value) > 3 else text
+        return text
+
+    place = task.locate(error.key) if error.key else ""
+    message = f"{place}: {error.message}" if place else error.message
+    fix = masked(error.fix) if isinstance(error.fix, str) else error.fix
+    return type(error)(masked(message), fix=fix, key=error.key)
 
 
 class _Files:

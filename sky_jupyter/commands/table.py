@@ -29,6 +29,7 @@ TABLE = Group(
         clusters.STOP,
         clusters.START,
         clusters.DOWN,
+        clusters.AUTOSTOP,
         *reach.COMMANDS,
         *forwards.COMMANDS,
         providers.CHECK,
@@ -38,5 +39,5 @@ TABLE = Group(
         secrets.SECRET,
         api.API,
     ),
-    unsupported="autostop bench cost-report dashboard gpus jobs serve show-gpus storage volumes",
+    unsupported="bench cost-report dashboard gpus jobs serve show-gpus storage volumes",
 )

@@ -32,6 +32,8 @@ def read_assignments(words: Iterable[Word], flag: str) -> dict[str, str]:
     values = {}
     for word in words:
         name, value = split_assignment(word, flag)
+        if flag == "--secret":
+            refuse_missing_variable(word, name)
         if value is None and name not in os.environ:
             raise UsageError(
                 f"{flag} {typed_name(word)}: no variable of that name is in the environment.",
@@ -39,6 +41,15 @@ def read_assignments(words: Iterable[Word], flag: str) -> dict[str, str]:
             )
         values[name] = os.environ[name] if value is None else value
     return values
+
+
+def refuse_missing_variable(word: Word, name: str) -> None:
+    """A mistyped variable's name must not become the secret."""
+    if word.lacks_variable:
+        raise UsageError(
+            f"The value for the secret {name} names a Python variable that does not exist.",
+            fix="Check its spelling. If that text is the secret itself, put it in single quotes.",
+        )
 
 
 def _how_to_supply(flag: str) -> str:

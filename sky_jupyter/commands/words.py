@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sky_jupyter.errors import UsageError
 
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _GAP = re.compile(r"(?:\s|\\\r?\n|#[^\n]*)*")
 _PIECE = re.compile(
     r"""'(?P<single>[^']*)' | "(?P<double>(?:[^"\\]|\\.)*)" | (?P<bare>(?:[^\s'"\\]|\\.|\\\Z)+)""",
     re.VERBOSE | re.DOTALL,
 )
 _VARIABLE = r"\$?\{(?P<braced>[^\W\d]\w*)(?P<rest>[^{}]*)\}|\$(?P<plain>[^\W\d]\w*)"
+_LONE_VARIABLE = re.compile(r'(?:[-\w]+=)*"?(?:\$([^\W\d]\w*)|\$?\{([^\W\d]\w*)\})"?')
 _SPECIAL = {
     "bare": re.compile(rf"\\(?P<escaped>\r\n|.)|{_VARIABLE}", re.DOTALL),
     "double": re.compile(rf"\\(?P<escaped>\r\n|[\n\"\\$`])|{_VARIABLE}"),
@@ -32,10 +34,12 @@ class Word:
     end: int = 0
     # A Python expression in braces, which is not evaluated.
     expression: str | None = None
+    # It is, or assigns, nothing but a `$name` that Python does not have.
+    lacks_variable: bool = False
 
     def after(self, count: int) -> Word:
         """Return the rest of a word such as `--tail=5` or `-ctrain`."""
-        return Word(self.typed[count:], self.value[count:], expression=self.expression)
+        return replace(self, typed=self.typed[count:], value=self.value[count:], start=0, end=0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +50,12 @@ class Line:
 
     @classmethod
     def from_argv(cls, argv: Sequence[str]) -> Line:
+        for number, argument in enumerate(argv, 1):
+            if _UNDECODED.search(argument):
+                raise UsageError(
+                    f"Argument {number} holds bytes that are not UTF-8.",
+                    fix="In a script, write such bytes as escapes: $'\\xff'.",
+                )
         return cls([Word(argument, argument) for argument in argv])
 
     @classmethod
@@ -78,11 +88,14 @@ def _split(text: str, variables: Mapping[str, object]) -> Iterator[Word]:
             raise UsageError(f"A {text[position]} quote in the line is never closed.")
         typed = "".join(_unquote(piece, {}) for piece in pieces)
         value = "".join(_unquote(piece, variables) for piece in pieces)
-        yield Word(typed, value, gap.end(), position, _find_expression(pieces, variables))
+        alone = _LONE_VARIABLE.fullmatch(text, gap.end(), position)
+        lacks_variable = alone is not None and (alone[1] or alone[2]) not in variables
+        expression = _find_expression(pieces, variables)
+        yield Word(typed, value, gap.end(), position, expression, lacks_variable)
 
 
 def _unquote(piece: re.Match[str], variables: Mapping[str, object]) -> str:
-    def replace(found: re.Match[str]) -> str:
+    def substitute(found: re.Match[str]) -> str:
         if found["escaped"] is not None:
             return "" if found["escaped"].endswith("\n") else found["escaped"]
         name = found["braced"] or found["plain"]
@@ -91,7 +104,7 @@ def _unquote(piece: re.Match[str], variables: Mapping[str, object]) -> str:
     quoting = str(piece.lastgroup)
     if quoting == "single":
         return piece[quoting]
-    return _SPECIAL[quoting].sub(replace, piece[quoting])
+    return _SPECIAL[quoting].sub(substitute, piece[quoting])
 
 
 def _find_expression(pieces: list[re.Match[str]], variables: Mapping[str, object]) -> str | None:

@@ -3,22 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sky_jupyter.client import Job, Operation, default_client
-from sky_jupyter.records import BrokerInfo, ClusterInfo, JobInfo, ProviderInfo, SecretInfo
+from sky_jupyter.records import (
+    AutostopInfo,
+    BrokerInfo,
+    ClusterInfo,
+    EndpointInfo,
+    JobInfo,
+    ProviderInfo,
+    SecretInfo,
+)
 
 if TYPE_CHECKING:
     from sky_jupyter.spec import Task
 
 
-def launch(task: Task, cluster_name: str | None = None, *, no_setup: bool = False) -> Job:
+def launch(
+    task: Task,
+    cluster_name: str | None = None,
+    *,
+    no_setup: bool = False,
+    idle_minutes_to_autostop: float | None = None,
+    down: bool = False,
+    wait_for: str | None = None,
+) -> Job:
     """Run a task on a cluster, which is made or started if need be.
 
     Returns once the files are uploaded and the job is recorded. With no name, the cluster is
-    named after the notebook, or else the working folder.
+    named after the notebook, or else the working folder. The last three set its autostop.
     """
-    return default_client().launch(task, cluster_name, no_setup=no_setup)
+    return default_client().launch(
+        task,
+        cluster_name,
+        no_setup=no_setup,
+        idle_minutes_to_autostop=idle_minutes_to_autostop,
+        down=down,
+        wait_for=wait_for,
+    )
 
 
 def exec(task: Task, cluster_name: str | None = None) -> Job:
@@ -50,6 +74,20 @@ def logs(cluster_name: str, job_id: int | None = None, *, tail: int | None = Non
     return job(cluster_name, job_id).logs(tail)
 
 
+def download_logs(
+    cluster_name: str, job_id: int | None = None, *, folder: str | Path | None = None
+) -> Path:
+    """Save a job's log so far under `folder`, by default `~/sky_logs`. Returns where."""
+    from sky_jupyter.client.log_files import download_log
+
+    return download_log(job(cluster_name, job_id), Path(folder) if folder else None)
+
+
+def hook_logs(cluster_name: str) -> str:
+    """Return the end of what the cluster's hooks printed when they last ran."""
+    return default_client().hook_log(cluster_name)
+
+
 def cancel(
     cluster_name: str, job_ids: int | Iterable[int] | None = None, *, all: bool = False
 ) -> Operation[JobInfo]:
@@ -62,9 +100,40 @@ def stop(cluster_names: str | Iterable[str]) -> Operation[ClusterInfo]:
     return default_client().stop(cluster_names)
 
 
-def start(cluster_names: str | Iterable[str]) -> Operation[ClusterInfo]:
-    """Start stopped clusters. Returns at once."""
-    return default_client().start(cluster_names)
+def start(
+    cluster_names: str | Iterable[str],
+    *,
+    idle_minutes_to_autostop: float | None = None,
+    down: bool = False,
+    wait_for: str | None = None,
+) -> Operation[ClusterInfo]:
+    """Start stopped clusters, with the autostop that they had or a new one. Returns at once."""
+    return default_client().start(
+        cluster_names,
+        idle_minutes_to_autostop=idle_minutes_to_autostop,
+        down=down,
+        wait_for=wait_for,
+    )
+
+
+def autostop(
+    cluster_names: str | Iterable[str],
+    idle_minutes: float | None,
+    *,
+    down: bool = False,
+    wait_for: str = "jobs_and_ssh",
+) -> list[ClusterInfo]:
+    """Stop clusters, or with `down` delete them, once they are idle. None turns that off.
+
+    Waits until the nodes have the setting, and from then on it holds with the broker off.
+    """
+    wanted = None if idle_minutes is None else AutostopInfo(idle_minutes, down, wait_for)
+    return default_client().autostop(cluster_names, wanted)
+
+
+def endpoints(cluster_names: str | Iterable[str] | None = None) -> list[EndpointInfo]:
+    """List the open ports of clusters that are up, at the head's address."""
+    return default_client().endpoints(cluster_names)
 
 
 def down(cluster_names: str | Iterable[str], *, purge: bool = False) -> Operation[ClusterInfo]:

@@ -36,8 +36,8 @@ def version_mismatch(client_version: str | None, detail: str) -> VersionMismatch
     return VersionMismatch(
         f"The broker is sky-jupyter {__version__} and the client is "
         f"{client_version or 'unknown'}. {detail}",
-        fix="Run `jupyter sky api stop` in the newer environment; the next command there starts "
-        "its broker. Jobs go on.",
+        fix="In the newer environment, run `jupyter sky api stop && jupyter sky api start`. "
+        "Jobs go on.",
     )
 
 

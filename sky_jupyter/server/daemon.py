@@ -25,6 +25,8 @@ def main() -> None:
     # The starter reaps this process, and the broker is nobody's child to end with it.
     if os.fork():
         os._exit(0)
+    # Local jobs inherit it, and must not depend on who happened to start the broker.
+    os.umask(0o022)
     home = Home.from_environment()
     try:
         home.create()

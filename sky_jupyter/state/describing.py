@@ -30,6 +30,7 @@ def describe_cluster(cluster: Cluster) -> ClusterInfo:
         ports=cluster.ports,
         labels=cluster.wanted.get("labels", {}),
         deleted_at=cluster.deleted_at,
+        up_deadline=cluster.up_deadline,
         node_ips=cluster.node_ips,
         autostop=AutostopInfo(**cluster.autostop) if cluster.autostop else None,
         autostop_at=cluster.autostop_at if cluster.status is ClusterStatus.UP else None,

@@ -73,6 +73,8 @@ class Cluster(Owned, Base):
     wanted: Mapped[dict[str, Any]]
     num_nodes: Mapped[int]
     ports: Mapped[list[int]] = mapped_column(default=list)
+    # Asked for while it was not up. They are dropped if it fails to start.
+    pending_ports: Mapped[list[int]] = mapped_column(default=list)
     # Where the nodes reach one another, by rank, as last listed.
     node_ips: Mapped[list[str]] = mapped_column(default=list)
     interpreter: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
@@ -85,6 +87,8 @@ class Cluster(Owned, Base):
     policy_version: Mapped[int] = mapped_column(default=0)
     told_policy_version: Mapped[int] = mapped_column(default=0)
     autostop_at: Mapped[float | None]
+    # The head has said that it is ending, or has ended, because it was idle.
+    autostopped: Mapped[bool] = mapped_column(default=False)
     hook_log: Mapped[str | None]
 
     target: Mapped[Target]

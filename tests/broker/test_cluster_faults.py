@@ -179,3 +179,11 @@ async def test_a_launch_right_behind_a_stop_runs_after_the_restart(world):
     job = await world.submit("launch", 2)
     assert (await world.ended(job)).status == "SUCCEEDED"
     assert world.job(stopped).status == "CANCELLED"
+
+
+@simulated
+async def test_a_launch_behind_a_stop_of_a_cluster_that_was_never_made_makes_it(world):
+    await world.submit("launch", 1)
+    world.broker.control.stop(OWNER, ["train"])
+    await asyncio.sleep(0.5)
+    assert (await world.ended(await world.submit("launch", 1))).status == "SUCCEEDED"

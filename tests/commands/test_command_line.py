@@ -160,12 +160,10 @@ def test_a_job_id_alone_means_the_default_cluster(either):
     ("line", "name"),
     [
         ("launch --dryrun t.yaml", "launch --dryrun"),
-        ("launch t.yaml -i 5", "launch -i"),
-        ("launch nvidia-smi --down", "launch --down"),
+        ("launch nvidia-smi --dryrun", "launch --dryrun"),
         ("launch --retry-until-up", "launch --retry-until-up"),
-        ("status --endpoint=80", "status --endpoint"),
+        ("status --kubernetes=x", "status --kubernetes"),
         ("jobs launch t.yaml", "jobs"),
-        ("autostop a", "autostop"),
         ("api login", "api login"),
     ],
 )

@@ -102,3 +102,11 @@ def test_a_remote_broker_that_is_away_or_refuses_is_named(sky_home, monkeypatch)
     monkeypatch.setenv("SKY_JUPYTER_URL", "127.0.0.1")
     with pytest.raises(sky.UsageError, match="https://HOST:PORT"):
         sky.status()
+
+
+def test_a_broker_whose_environment_is_gone_is_replaced(own_home):
+    first = sky.api_start()
+    address_file = Home(own_home).address_file
+    record = json.loads(address_file.read_text())
+    address_file.write_text(json.dumps(record | {"python": str(own_home / "deleted/python")}))
+    assert sky.api_start().pid != first.pid

@@ -3,14 +3,16 @@
 import asyncio
 import json
 import re
+import shutil
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
 import sky_jupyter as sky
 from tests.support.gpus import install_fake_nvidia_smi
-from tests.support.homes import processes_of
+from tests.support.homes import agents_of, processes_of
 from tests.support.waiting import eventually, is_running, until_file
 
 pytestmark = pytest.mark.usefixtures("sky_home")
@@ -231,3 +233,40 @@ def test_allowed_clouds_is_honoured(sky_home):
     (sky_home / "config.yaml").write_text("allowed_clouds: [aws]\n")
     with pytest.raises(sky.ResourcesUnavailable, match="allowed_clouds"):
         sky.launch(sky.Task(run="true"), "train")
+
+
+def test_a_secret_that_is_part_of_a_path_stays_out_of_the_error():
+    task = sky.Task(secrets={"KEY": "hush-1234"}, file_mounts={"~/x": "/no/such-$KEY"})
+    with pytest.raises(sky.InvalidTask, match=r"/no/such-\$KEY") as raised:
+        sky.launch(task, "train")
+    assert "hush" not in f"{raised.value} {raised.value.args} {raised.value.__context__}"
+
+
+def test_a_port_that_fails_a_restart_does_not_stay_with_the_cluster():
+    sky.launch(sky.Task(run="true"), "train").wait(60)
+    sky.stop("train").wait(60)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        task = sky.Task(run="true", resources={"ports": taken.getsockname()[1]})
+        assert sky.launch(task, "train").wait(60) == "FAILED_DRIVER"
+        assert [each.ports for each in sky.start("train").wait(60)] == [[]]
+
+    assert sky.launch(task, "train").wait(60) == "SUCCEEDED"
+    (port,) = task.resources[0].port_numbers()
+    assert sky.endpoints() == [sky.EndpointInfo("train", port, f"127.0.0.1:{port}")]
+
+
+def test_the_logs_folder_can_be_deleted(sky_home):
+    output_of(sky.launch(sky.Task(run="echo one"), "train"))
+    shutil.rmtree(sky_home / "logs")
+    assert output_of(sky.exec(sky.Task(run="echo two"), "train")) == "two\n"
+
+
+def test_a_start_that_is_given_up_raises(sky_home):
+    node = Path(output_of(sky.launch(sky.Task(run="echo $HOME"), "train")).strip())
+    shutil.rmtree(node / ".sky-jupyter/agent")
+    (node / ".sky-jupyter/agent").touch()
+    agents_of(sky_home)[0].kill()
+    eventually(lambda: sky.status()[0].status == "INIT")
+    (sky_home / "config.yaml").write_text("provision: {timeout_seconds: 0.1}")
+    with pytest.raises(sky.ClusterNotUp, match="agent did not start"):
+        sky.start("train").wait(60)

@@ -1,15 +1,19 @@
-"""`status`, `stop`, `start` and `down`."""
+"""`status`, `stop`, `start`, `down` and `autostop`."""
 
 from __future__ import annotations
 
+import itertools
+import json
 from typing import TYPE_CHECKING
 
 from sky_jupyter.commands.arguments import Arguments
-from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank
+from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.text import ago, timestamp
+from sky_jupyter.commands.verbs import autostop
 from sky_jupyter.commands.verbs.shared import ASYNC, YES, see_through
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.views import Column, Table, wants_json
+from sky_jupyter.errors import ClusterNotUp, NotFound, Run, UsageError
 
 if TYPE_CHECKING:
     from sky_jupyter.client import Operation
@@ -32,8 +36,46 @@ PURGE = Flag(
 )
 
 
-def _status(front: Frontend, args: Arguments) -> list[ClusterInfo]:
-    return front.client.status(args.all(LISTED) or None, refresh=args.has(REFRESH))
+ENDPOINTS = Flag("--endpoints", "List the open ports, at the head's address.")
+ENDPOINT = Flag("--endpoint", "Print one port's address.", "PORT", convert=whole_number(1))
+IP = Flag("--ip", "Print the head's address.")
+CANCEL = Flag("--cancel", "Turn autostop off.")
+
+_DEFAULT_IDLE_MINUTES = 5
+_ENDPOINT_TABLE = Table(Column("Name"), Column("Port"), Column("Endpoint"), empty="No open ports.")
+
+
+def _status(front: Frontend, args: Arguments) -> list[ClusterInfo] | None:
+    for one, other in itertools.combinations((ENDPOINTS, ENDPOINT, IP), 2):
+        args.refuse_together(one, other)
+    names = args.all(LISTED) or None
+    clusters = front.client.status(names, refresh=args.has(REFRESH))
+    if args.has(ENDPOINTS):
+        _ENDPOINT_TABLE.present(front, args, front.client.endpoints(names))
+    elif args.has(ENDPOINT) or args.has(IP):
+        address = _address(front, clusters, args.get(ENDPOINT))
+        front.write(json.dumps(address) if wants_json(args) else address)
+    else:
+        return clusters
+    return None
+
+
+def _address(front: Frontend, clusters: list[ClusterInfo], port: int | None) -> str:
+    if len(clusters) != 1:
+        raise UsageError(f"An address is for one cluster, and {len(clusters)} match.")
+    (cluster,) = clusters
+    if cluster.status != "UP":
+        raise ClusterNotUp(
+            f"Cluster {cluster.name!r} is {cluster.status}.", fix=Run("start", cluster.name)
+        )
+    if port is None:
+        return cluster.node_ips[0]
+    for each in front.client.endpoints(cluster.name):
+        if each.port == port:
+            return each.endpoint
+    raise NotFound(
+        f"Cluster {cluster.name!r} has not opened port {port}.", fix=f"Launch with --ports {port}."
+    )
 
 
 def _chosen(front: Frontend, args: Arguments) -> list[str]:
@@ -63,7 +105,25 @@ def _stop(front: Frontend, args: Arguments) -> None:
 
 
 def _start(front: Frontend, args: Arguments) -> None:
-    _report(front, args, front.client.start(_chosen(front, args)), "Starting")
+    operation = front.client.start(_chosen(front, args), **autostop.read_autostop_flags(args))
+    _report(front, args, operation, "Starting")
+
+
+def _autostop(front: Frontend, args: Arguments) -> None:
+    from sky_jupyter.records import AutostopInfo
+
+    for flag in autostop.AUTOSTOP_FLAGS:
+        args.refuse_together(CANCEL, flag)
+    minutes = args.get(autostop.IDLE) if args.has(autostop.IDLE) else _DEFAULT_IDLE_MINUTES
+    wanted = AutostopInfo(
+        minutes, args.has(autostop.DOWN), args.get(autostop.WAIT_FOR) or AutostopInfo.wait_for
+    )
+    clusters = front.client.autostop(_chosen(front, args), None if args.has(CANCEL) else wanted)
+    ending = f"will be {'deleted' if wanted.down else 'stopped'} when idle for {minutes:g} min"
+    for cluster in clusters:
+        front.say(f"Cluster {cluster.name} {ending if cluster.autostop else 'has no autostop'}.")
+    if not clusters:
+        front.say("No cluster matches.")
 
 
 def _down(front: Frontend, args: Arguments) -> None:
@@ -80,7 +140,7 @@ STATUS = Command(
     "List clusters.",
     _status,
     params=(LISTED,),
-    flags=(REFRESH,),
+    flags=(REFRESH, ENDPOINTS, ENDPOINT, IP),
     view=Table(
         Column("Name"),
         Column("Status"),
@@ -88,6 +148,7 @@ STATUS = Command(
         Column("Resources", lambda cluster: f"{cluster.num_nodes} x {cluster.resources}"),
         Column("Price", lambda cluster: f"${cluster.hourly_usd:.2f}/h"),
         Column("Created", lambda cluster: ago(cluster.created_at)),
+        Column("Autostop", autostop.describe_autostop, sparse=True),
         Column("Ports", lambda cluster: ", ".join(map(str, cluster.ports)), sparse=True),
         Column("Observed", lambda cluster: timestamp(cluster.observed_at), verbose=True),
         Column("Notebook", verbose=True, sparse=True),
@@ -95,7 +156,7 @@ STATUS = Command(
         Column("Reason", sparse=True),
         empty="No clusters.",
     ),
-    unsupported="--ip --endpoints --endpoint -u --all-users -k --kubernetes --config",
+    unsupported="-u --all-users -k --kubernetes --config",
     example="-v train",
 )
 STOP = Command(
@@ -112,9 +173,8 @@ START = Command(
     "Start stopped clusters.",
     _start,
     params=(CHOSEN,),
-    flags=(ALL, YES, ASYNC),
-    unsupported="-i --idle-minutes-to-autostop --wait-for --down -r --retry-until-up -f --force "
-    "--config",
+    flags=(ALL, *autostop.AUTOSTOP_FLAGS, YES, ASYNC),
+    unsupported="-r --retry-until-up -f --force --config",
     example="train",
 )
 DOWN = Command(
@@ -125,4 +185,13 @@ DOWN = Command(
     flags=(ALL, PURGE, YES, ASYNC),
     unsupported="-u --all-users --graceful --config",
     example="'train-*'",
+)
+AUTOSTOP = Command(
+    "autostop",
+    f"Have clusters stop or delete themselves when idle, by default for {_DEFAULT_IDLE_MINUTES} minutes.",
+    _autostop,
+    params=(CHOSEN,),
+    flags=(ALL, *autostop.AUTOSTOP_FLAGS, CANCEL, YES),
+    unsupported="-u --all-users --config",
+    example="train -i 30",
 )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from typing import TYPE_CHECKING
 
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.text import ago, duration
+from sky_jupyter.commands.text import ago, duration, printable
 from sky_jupyter.commands.verbs.clusters import LISTED
 from sky_jupyter.commands.verbs.shared import ASYNC, YES, see_through
 from sky_jupyter.commands.views import Column, Table, Text
@@ -39,6 +40,9 @@ TAIL = Flag(
     convert=whole_number(0),
 )
 STATUS_ONLY = Flag("--status", "Show the job's status in place of its log.")
+RANK = Flag("--rank", "Show only this node's lines.", "RANK", convert=whole_number(0))
+SYNC_DOWN = Flag("-s --sync-down", "Save the log so far under ~/sky_logs, and print where.")
+HOOK = Flag("--hook", "Show what the cluster's hooks printed when they last ran.")
 ALL = Flag("-a --all", "Every job that has not ended.")
 
 
@@ -58,10 +62,22 @@ def _elapsed(job: JobInfo) -> str | None:
 
 def _logs(front: Frontend, args: Arguments) -> str | None:
     args.refuse_together(FOLLOW, NO_FOLLOW)
-    args.refuse_together(STATUS_ONLY, FOLLOW)
-    args.refuse_together(STATUS_ONLY, TAIL)
+    args.refuse_together(RANK, TAIL)
+    args.refuse_together(HOOK, SHOWN)
+    modes = (STATUS_ONLY, SYNC_DOWN, HOOK)
+    for mode, other in itertools.product(modes, (*modes, FOLLOW, TAIL, RANK)):
+        if mode is not other:
+            args.refuse_together(mode, other)
     cluster = _cluster(front, args)
+    if args.has(HOOK):
+        return printable(front.client.hook_log(cluster)) or f"No hook of {cluster} has run."
     jobs = [front.client.job(cluster, job_id) for job_id in args.all(SHOWN) or [None]]
+    if args.has(RANK):
+        jobs = [job.of_rank(args.get(RANK)) for job in jobs]
+    if args.has(SYNC_DOWN):
+        from sky_jupyter.client.log_files import download_log
+
+        return "\n".join(str(download_log(job)) for job in jobs)
     if args.has(STATUS_ONLY):
         front.exit_code = next(filter(None, map(_exit_code, jobs)), 0)
         return "\n".join(f"Job {job.id}: {job.info.status}" for job in jobs)
@@ -132,9 +148,9 @@ LOGS = Command(
     "Show a job's log, and follow it until the job ends.",
     _logs,
     params=(CLUSTER, SHOWN),
-    flags=(FOLLOW, NO_FOLLOW, TAIL, STATUS_ONLY),
+    flags=(FOLLOW, NO_FOLLOW, TAIL, RANK, STATUS_ONLY, SYNC_DOWN, HOOK),
     view=Text(),
-    unsupported="-s --sync-down --provision --hook --config",
+    unsupported="--provision --config",
     example="train 2 --tail 50",
 )
 CANCEL = Command(

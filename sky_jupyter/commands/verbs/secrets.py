@@ -12,6 +12,7 @@ from sky_jupyter.commands.secret_input import read_secret_file
 from sky_jupyter.commands.text import ago
 from sky_jupyter.commands.variables import (
     is_literal,
+    refuse_missing_variable,
     split_assignment,
     typed_name,
     warn_of_typed_secrets,
@@ -46,6 +47,7 @@ def _set(front: Frontend, args: Arguments) -> None:
     name, joined = split_assignment(word, "`secret set`")
     if (joined is not None) + args.has(VALUE) + args.has(FROM_FILE) > 1:
         raise UsageError("The secret's value is given twice.", fix="Give it in one way.")
+    refuse_missing_variable((args.words(VALUE) or [word])[0], name)
     value, source = _find_value(front, args, name, joined)
     if not value:
         raise UsageError(

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sky_jupyter.providers import Caller
+from sky_jupyter.records import AutostopInfo
 from sky_jupyter.server.base import INFO_SETTING, Routes
 from sky_jupyter.server.handler import BrokerHandler
 from sky_jupyter.server.streams import EventStream, JobFollow, JobLog
 from sky_jupyter.spec import Config
-from sky_jupyter.submission import Submission
+from sky_jupyter.submission import AutostopFlags, Submission
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,18 @@ class NamesBody:
 
 
 @dataclass(frozen=True)
-class StartBody(NamesBody):
+class ConfiguredBody(NamesBody):
     config: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StartBody(ConfiguredBody):
+    autostop: AutostopFlags | None = None
+
+
+@dataclass(frozen=True)
+class AutostopBody(NamesBody):
+    autostop: AutostopInfo | None = None
 
 
 @dataclass(frozen=True)
@@ -30,15 +41,14 @@ class DownBody(NamesBody):
 
 
 @dataclass(frozen=True)
-class CheckBody(StartBody):
+class CheckBody(ConfiguredBody):
     environment: dict[str, str] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class CancelBody:
     cluster: str
-    ids: list[int] | None = None
-    all: bool = False
+    ids: list[int]
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,21 @@ class ClustersStart(BrokerHandler):
     def post(self) -> None:
         body = self.body(StartBody)
         timeout_seconds = Config.from_json(body.config).provision_timeout_seconds
-        self.answer(self.broker.control.start(self.owner, body.names, timeout_seconds))
+        self.answer(
+            self.broker.control.start(self.owner, body.names, timeout_seconds, body.autostop)
+        )
+
+
+class ClustersAutostop(BrokerHandler):
+    async def post(self) -> None:
+        body = self.body(AutostopBody)
+        self.answer(await self.broker.control.set_autostop(self.owner, body.names, body.autostop))
+
+
+class ClustersHookLog(BrokerHandler):
+    def get(self) -> None:
+        name = self.get_query_argument("name")
+        self.answer({"log": self.broker.listings.hook_log(self.owner, name)})
 
 
 class ClustersStop(BrokerHandler):
@@ -99,8 +123,7 @@ class JobsFind(BrokerHandler):
 class JobsCancel(BrokerHandler):
     def post(self) -> None:
         body = self.body(CancelBody)
-        control = self.broker.control
-        self.answer(control.cancel(self.owner, body.cluster, body.ids, everything=body.all))
+        self.answer(self.broker.control.cancel(self.owner, body.cluster, body.ids))
 
 
 class OneJob(BrokerHandler):
@@ -167,6 +190,8 @@ ROUTES: Routes = [
     ("/clusters/start", ClustersStart),
     ("/clusters/stop", ClustersStop),
     ("/clusters/down", ClustersDown),
+    ("/clusters/autostop", ClustersAutostop),
+    ("/clusters/hook-log", ClustersHookLog),
     ("/jobs", Jobs),
     ("/jobs/find", JobsFind),
     ("/jobs/cancel", JobsCancel),

@@ -1,0 +1,42 @@
+"""Saving a job's log as files."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from node_runtime.ranks import RankFilter
+
+from sky_jupyter.client.job import Job
+from sky_jupyter.errors import UsageError
+
+DEFAULT_FOLDER = "~/sky_logs"
+
+
+def download_log(job: Job, folder: Path | None = None) -> Path:
+    """Write `run.log`, and with several nodes a file for each rank. Return their folder."""
+    info = job.info
+    # Names and numbers come round again after `down`, and an older download must survive that.
+    name = f"{info.id}-{info.name or 'job'}-{info.uid[:6]}"
+    target = Path(folder or DEFAULT_FOLDER).expanduser().absolute() / info.cluster / name
+    ranks = range(info.num_nodes) if info.num_nodes > 1 else ()
+    try:
+        (target / "tasks" if ranks else target).mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as files:
+            whole = files.enter_context((target / "run.log").open("wb"))
+            parts = [
+                (RankFilter(rank), files.enter_context((target / _file_name(rank)).open("wb")))
+                for rank in ranks
+            ]
+            for update in job.follow(wait=False):
+                if isinstance(update, bytes):
+                    whole.write(update)
+                    for only, file in parts:
+                        file.write(only.feed(update))
+    except OSError as error:
+        raise UsageError(f"The log cannot be saved in {target}: {error.strerror}.") from error
+    return target
+
+
+def _file_name(rank: int) -> str:
+    return f"tasks/{rank}-{f'worker{rank}' if rank else 'head'}.log"

@@ -1,0 +1,54 @@
+"""The flags that set autostop, which `launch`, `start` and `autostop` share."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import TYPE_CHECKING, Any
+
+from sky_jupyter.commands.arguments import Arguments
+from sky_jupyter.commands.declare import Flag
+from sky_jupyter.commands.text import duration
+
+if TYPE_CHECKING:
+    from sky_jupyter.records import ClusterInfo
+
+
+def _minutes(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text):
+        raise ValueError("a number of minutes")
+    return float(text)
+
+
+IDLE = Flag(
+    "-i --idle-minutes --idle-minutes-to-autostop",
+    "Stop the cluster once it has been idle this long.",
+    "MINUTES",
+    convert=_minutes,
+)
+DOWN = Flag("--down", "Delete the idle cluster in place of stopping it.")
+WAIT_FOR = Flag(
+    "--wait-for",
+    "What keeps the cluster up: jobs_and_ssh (the default), jobs or none.",
+    "WHAT",
+    choices=("jobs_and_ssh", "jobs", "none"),
+)
+AUTOSTOP_FLAGS = (IDLE, DOWN, WAIT_FOR)
+
+
+def read_autostop_flags(args: Arguments) -> dict[str, Any]:
+    """Return the client's keywords for them."""
+    return {
+        "idle_minutes_to_autostop": args.get(IDLE),
+        "down": args.has(DOWN),
+        "wait_for": args.get(WAIT_FOR),
+    }
+
+
+def describe_autostop(cluster: ClusterInfo) -> str | None:
+    if cluster.autostop is None:
+        return None
+    text = f"{cluster.autostop.idle_minutes:g}m{' (down)' if cluster.autostop.down else ''}"
+    if cluster.autostop_at is None:
+        return text
+    return f"{text}, in {duration(cluster.autostop_at - time.time())}"
