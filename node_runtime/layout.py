@@ -26,5 +26,9 @@ class Layout:
         """The log itself. The one in `sky_logs` is a link, which a job is free to delete."""
         return self.logs / f"{job_id}.log"
 
+    def share_log(self, job_id: int) -> Path:
+        """What this node printed for a job whose log the head merges."""
+        return self.logs / f"{job_id}-share.log"
+
     def background_log(self, job_id: int, kind: str) -> Path:
         return self.logs / f"{job_id}-{kind}-background.log"

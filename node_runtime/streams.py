@@ -27,12 +27,12 @@ class SocketStream:
         self._loop = asyncio.get_running_loop()
 
     @classmethod
-    async def open(cls, ipv4: str, port: int) -> SocketStream:
-        opened = socket.socket()
+    async def open(cls, host: str, port: int) -> SocketStream:
+        opened = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
         try:
             opened.setblocking(False)
             opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            await asyncio.get_running_loop().sock_connect(opened, (ipv4, port))
+            await asyncio.get_running_loop().sock_connect(opened, (host, port))
         except BaseException:
             opened.close()
             raise

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 API_VERSION = 1
-# The name in the certificate of the only client that an agent obeys.
+# The name in the certificate of the client that every agent obeys.
 BROKER_NAME = "broker"
 HEARTBEAT_SECONDS = 10
 MAX_BODY_BYTES = 128 << 20
@@ -84,6 +84,10 @@ class AgentConfig:
     host_folder: str | None = None
     # The node is stopped, and this agent is only there for its results to be collected.
     is_stopped: bool = False
+    # On a worker: the node id of its head, which it obeys as it does the broker.
+    head_id: str | None = None
+    # Its head is on another host, so it listens on `internal_ip` as well as on loopback.
+    listens_on_network: bool = False
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,10 @@ class JobSpec:
     priority: int = 0
     num_nodes: int = 1
     cancel_grace_seconds: float = 5
+    # How long a worker may be silent before it counts as lost, and the job fails.
+    node_patience_seconds: float = 30
+    # Where the broker put this job's files on the head, which passes them on to its workers.
+    destinations: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from tornado import web
 from tornado.iostream import StreamClosedError
 
 from node_runtime import __version__, frames, wire
-from node_runtime.agent import lifecycle_routes, reach_routes
+from node_runtime.agent import cluster_routes, lifecycle_routes, reach_routes
 from node_runtime.agent.feed import Follower
 from node_runtime.agent.handler import Handler, Parts, parse
 from node_runtime.errors import AgentRefused
@@ -24,6 +24,7 @@ def application(parts: Parts) -> web.Application:
         "/v1/quiesce": QuiesceHandler,
         "/v1/feed": FeedHandler,
         "/v1/files/(plan|chunks|apply)": FilesHandler,
+        **cluster_routes.ROUTES,
         **lifecycle_routes.ROUTES,
         **reach_routes.ROUTES,
         ".*": UnknownHandler,
@@ -43,6 +44,7 @@ class InfoHandler(Handler):
 
 class SubmitHandler(Handler):
     def post(self) -> None:
+        self.require_head()
         body = self.take_body()
         self.parts.lifecycle.admit_work()
         # An earlier job may have emptied the home.
@@ -52,6 +54,7 @@ class SubmitHandler(Handler):
 
 class CancelHandler(Handler):
     def post(self, job_id: str) -> None:
+        self.require_head()
         self.answer(self.parts.scheduler.cancel(int(job_id)).report())
 
 

@@ -35,7 +35,8 @@ class Follower:
         self._is_heartbeat_due = False
 
     def notice(self, job_id: int) -> None:
-        if job_id > self._request.after or job_id in self._request.offsets:
+        is_followed = job_id > self._request.after or job_id in self._request.offsets
+        if is_followed and job_id in self._jobs:
             self._turns[job_id] = None
             self._woken.set()
 

@@ -13,6 +13,8 @@ from tornado import web
 from node_runtime import wire
 from node_runtime.agent.feed import Followers
 from node_runtime.agent.transfers import Transfers
+from node_runtime.cluster.crew import Crew
+from node_runtime.cluster.step_host import StepHost
 from node_runtime.errors import DISK_FULL_ERRNOS, AgentRefused
 from node_runtime.layout import Layout
 from node_runtime.lifecycle.lifecycle import Lifecycle
@@ -31,6 +33,8 @@ class Parts:
     followers: Followers
     transfers: Transfers
     lifecycle: Lifecycle
+    crew: Crew
+    host: StepHost
 
 
 # Streamed, so that the caller is checked before a body is taken in.
@@ -43,8 +47,14 @@ class Handler(web.RequestHandler):
     def prepare(self) -> None:
         certificate = self.request.get_ssl_certificate()
         names = certificate.get("subjectAltName", ()) if isinstance(certificate, dict) else ()
-        if ("DNS", wire.BROKER_NAME) not in names:
-            raise AgentRefused(403, "This agent obeys only its broker.")
+        head_id = self.parts.config.head_id
+        if ("DNS", wire.BROKER_NAME) not in names and ("DNS", head_id) not in names:
+            masters = "its broker and its head" if head_id else "its broker"
+            raise AgentRefused(403, f"This agent obeys only {masters}.")
+
+    def require_head(self) -> None:
+        if head_id := self.parts.config.head_id:
+            raise AgentRefused(409, f"This node is a worker. Ask its head, {head_id}.")
 
     def data_received(self, chunk: bytes) -> None:
         self._received.append(chunk)

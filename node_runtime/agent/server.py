@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import logging
 import socket
 from collections.abc import Callable
@@ -26,12 +27,14 @@ async def _serve(
 ) -> None:
     # Imported while the node's environment is being made.
     from tornado.httpserver import HTTPServer
-    from tornado.netutil import bind_sockets
 
     from node_runtime.agent import api
     from node_runtime.agent.feed import Followers
     from node_runtime.agent.handler import Parts
     from node_runtime.agent.transfers import Transfers
+    from node_runtime.cluster.crew import Crew
+    from node_runtime.cluster.gang import Head
+    from node_runtime.cluster.step_host import StepHost
     from node_runtime.frames import keep_buffers_mapped
     from node_runtime.lifecycle.lifecycle import Lifecycle
     from node_runtime.queue.job import JobStore
@@ -40,19 +43,28 @@ async def _serve(
     from node_runtime.tls import server_context
 
     context = server_context(config.identity)
-    sockets = bind_sockets(0, "127.0.0.1")
+    sockets = _listen(config)
     keep_buffers_mapped()
     followers = Followers()
-    steps = StepRunner(config, layout, readiness, on_output=followers.notice)
+
+    def on_output(job_id: int) -> None:
+        followers.notice(job_id)
+        host.notice(job_id)
+
+    steps = StepRunner(config, layout, readiness, on_output)
+    host, crew = StepHost(layout, steps), Crew(config, layout)
     lifecycle = Lifecycle(config, layout, steps)
 
     def on_change(job_id: int) -> None:
         followers.notice(job_id)
         lifecycle.notice()
 
-    scheduler = Scheduler(config, JobStore(layout.queue), steps, on_change)
-    lifecycle.start(scheduler, workers=list)
-    parts = Parts(config, layout, scheduler, followers, Transfers(layout.home), lifecycle)
+    scheduler = Scheduler(
+        Head(config, layout, steps, host, crew), JobStore(layout.queue), on_change
+    )
+    lifecycle.start(scheduler, workers=crew.clients)
+    transfers = Transfers(layout.home, shared_host=config.shared_host)
+    parts = Parts(config, layout, scheduler, followers, transfers, lifecycle, crew, host)
     server = HTTPServer(api.application(parts), ssl_options=context, max_body_size=MAX_BODY_BYTES)
     _send_without_delay(sockets)
     server.add_sockets(sockets)
@@ -60,6 +72,23 @@ async def _serve(
     logger.info("Agent %s listens on port %d", __version__, port)
     on_listening(port)
     await asyncio.Event().wait()
+
+
+def _listen(config: AgentConfig) -> list[socket.socket]:
+    """On loopback for the broker's tunnel, and on the same port for a head on another host."""
+    from tornado.netutil import bind_sockets
+
+    while True:
+        sockets = bind_sockets(0, "127.0.0.1")
+        if not config.listens_on_network or config.internal_ip == "127.0.0.1":
+            return sockets
+        try:
+            return sockets + bind_sockets(sockets[0].getsockname()[1], config.internal_ip)
+        except OSError as error:
+            sockets[0].close()
+            if error.errno != errno.EADDRINUSE:
+                cause = f"cannot listen for its head on {config.internal_ip}: {error.strerror}"
+                raise OSError(f"{cause}. Is that one of the node's own addresses?") from error
 
 
 def _send_without_delay(listeners: list[socket.socket]) -> None:

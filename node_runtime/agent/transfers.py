@@ -15,8 +15,9 @@ if typing.TYPE_CHECKING:
 
 
 class Transfers:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *, shared_host: bool) -> None:
         self._home = home
+        self._shared_host = shared_host
         self._worker = concurrent.futures.ThreadPoolExecutor(1, "transfers")
 
     async def perform(self, operation: str, body: bytes) -> bytes:
@@ -26,7 +27,7 @@ class Transfers:
     def _receiver(self) -> Receiver:
         from node_runtime.files.receiver import Receiver
 
-        return Receiver(self._home)
+        return Receiver(self._home, self._shared_host)
 
     def _perform(self, operation: str, body: bytes) -> bytes:
         from node_runtime.files.errors import TransferError

@@ -22,7 +22,9 @@ def _problem_with_numbers(spec: JobSpec) -> str | None:
         return "A job's id must be a whole number from 1."
     if not isinstance(spec.priority, int):
         return "A job's priority must be a whole number."
-    for name in ("cpus", "gpus", "cancel_grace_seconds"):
+    if not isinstance(spec.num_nodes, int) or spec.num_nodes < 1:
+        return "A job's num_nodes must be a whole number from 1."
+    for name in ("cpus", "gpus", "cancel_grace_seconds", "node_patience_seconds"):
         amount = getattr(spec, name)
         if not isinstance(amount, int | float) or not 0 <= amount < math.inf:
             return f"A job's {name} must be a number from 0."

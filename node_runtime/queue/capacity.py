@@ -15,6 +15,8 @@ _ROUNDING = 1e-9
 class Capacity:
     cpus: float
     gpus: Sequence[int]
+    # Its place in the cluster. The head is 0.
+    node: int = 0
 
     def why_never(self, job: Job) -> str | None:
         """Return why the job could not run even on an empty node."""
@@ -45,7 +47,7 @@ class Capacity:
             return []
         used = dict.fromkeys(self.gpus, 0.0)
         for other in running:
-            for gpu in used.keys() & other.reserved_gpus:
+            for gpu in used.keys() & other.gpus_on(self.node):
                 used[gpu] += min(other.gpus, 1)
         share, count = min(job.gpus, 1), max(int(job.gpus), 1)
         fitting = [gpu for gpu in used if used[gpu] + share <= 1 + _ROUNDING]

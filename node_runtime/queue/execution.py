@@ -11,7 +11,7 @@ from node_runtime.queue.job import Job, JobStore
 from node_runtime.steps.reasons import failure_reason
 from node_runtime.steps.runner import StepRunner
 from node_runtime.steps.step import Outcome, Placement, Step, StepKind, Verdict
-from node_runtime.wire import JobSpec, JobStatus
+from node_runtime.wire import AgentConfig, JobSpec, JobStatus
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Execution:
     def __init__(
         self,
         job: Job,
-        placement: Placement,
+        config: AgentConfig,
         steps: StepRunner,
         store: JobStore,
         on_progress: Callable[[Job], None],
@@ -39,7 +39,7 @@ class Execution:
         self.stop = asyncio.Event()
         if job.is_cancelling:
             self.stop.set()
-        self._placement = placement
+        self._placement = Placement(rank=0, ips=[config.internal_ip], gpus=job.reserved_gpus)
         self._steps = steps
         self._store = store
         self._on_progress = on_progress
@@ -61,12 +61,8 @@ class Execution:
 
     async def _run_steps(self, spec: JobSpec) -> Outcome:
         job = self.job
-        if job.status is JobStatus.PENDING:
-            if failure := await self._steps.prepare(self.stop):
-                return Outcome(Verdict.BROKEN, failure)
-            if self.stop.is_set():
-                return Outcome(Verdict.STOPPED)
-            self._begin(spec)
+        if job.status is JobStatus.PENDING and (early_end := await self._prepare(spec)):
+            return early_end
         if job.status is JobStatus.SETTING_UP:
             outcome = await self._run_step(spec, "setup")
             if outcome.verdict is not Verdict.SUCCEEDED or not spec.run:
@@ -75,6 +71,15 @@ class Execution:
         if not spec.run:
             return Outcome(Verdict.SUCCEEDED, exit_code=0)
         return await self._run_step(spec, "run")
+
+    async def _prepare(self, spec: JobSpec) -> Outcome | None:
+        """Take the job past PENDING, or return how it ends instead."""
+        if failure := await self._steps.prepare(self.stop):
+            return Outcome(Verdict.BROKEN, failure)
+        if self.stop.is_set():
+            return Outcome(Verdict.STOPPED)
+        self._begin(spec)
+        return None
 
     def _begin(self, spec: JobSpec) -> None:
         status = JobStatus.RUNNING

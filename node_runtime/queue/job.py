@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,13 +25,32 @@ class Job:
     priority: int = 0
     cpus: float = 0
     gpus: float = 0
+    num_nodes: int = 1
+    # Places in the cluster: of the nodes that run it, by rank, and of those that need its setup.
+    nodes: list[int] = field(default_factory=lambda: [0])
+    setup_nodes: list[int] = field(default_factory=list)
+    # On the head, and on each worker.
     reserved_gpus: list[int] = field(default_factory=list)
+    worker_gpus: dict[int, list[int]] = field(default_factory=dict)
+    has_setup: bool = False
+    # Workers take part, in its setup at least.
+    is_spread: bool = False
     is_cancelling: bool = False
     reason: str | None = None
     notes: list[str] = field(default_factory=list)
     exit_code: int | None = None
     started_at: float | None = None
     ended_at: float | None = None
+    failed_rank: int | None = None
+    failure_tail: str | None = None
+
+    def reserve(self, gpus_by_node: Mapping[int, list[int]]) -> None:
+        self.nodes = sorted(gpus_by_node)
+        self.reserved_gpus = gpus_by_node.get(0, [])
+        self.worker_gpus = {node: gpus for node, gpus in gpus_by_node.items() if node and gpus}
+
+    def gpus_on(self, node: int) -> list[int]:
+        return self.worker_gpus.get(node, []) if node else self.reserved_gpus
 
     def add_notes(self, notes: list[str]) -> None:
         # An agent that resumes a job comes to the same notes again.
@@ -51,6 +70,8 @@ class Job:
             self.exit_code,
             self.started_at,
             self.ended_at,
+            self.failed_rank,
+            self.failure_tail,
         )
 
 
@@ -80,7 +101,12 @@ class JobStore:
         return from_json(JobSpec, json.loads(self._spec_path(job_id).read_bytes()))
 
     def drop_spec(self, job_id: int) -> None:
+        self.journal_path(job_id).unlink(missing_ok=True)
         self._spec_path(job_id).unlink(missing_ok=True)
+
+    def journal_path(self, job_id: int) -> Path:
+        """Where the merging of a job's log keeps its place. It goes with the spec."""
+        return self._folder / f"{job_id}.journal"
 
     def load(self) -> list[Job]:
         """Return every accepted job by id, and remove the specs that a crash left behind."""

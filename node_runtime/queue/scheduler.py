@@ -1,4 +1,4 @@
-"""Starts jobs strictly by priority and then by id, as the node has room for them."""
+"""Starts jobs strictly by priority and then by id, as the cluster has room for them."""
 
 from __future__ import annotations
 
@@ -8,43 +8,41 @@ import logging
 import time
 from collections.abc import Callable
 
+from node_runtime.cluster.gang import Gang, Head
 from node_runtime.errors import AgentRefused
 from node_runtime.queue.admission import check_spec
-from node_runtime.queue.capacity import Capacity
 from node_runtime.queue.execution import Execution
 from node_runtime.queue.job import Job, JobStore
+from node_runtime.queue.seating import Seating
 from node_runtime.steps.reasons import survivor_notes
-from node_runtime.steps.runner import StepRunner
-from node_runtime.steps.step import Placement
-from node_runtime.wire import AgentConfig, JobSpec, JobStatus
+from node_runtime.wire import JobSpec, JobStatus
 
 logger = logging.getLogger(__name__)
 
 # Only the first in line has a reason of its own, so a change costs the same in any queue.
 _BEHIND_OTHERS = "Waiting for the jobs ahead of it in the queue."
+_PREPARING = "Preparing the node's Python environment."
+_PREPARING_ALL = "Preparing the nodes' files and Python environments."
 _SAVE_RETRY_SECONDS = 5
 
 
 class Scheduler:
-    def __init__(
-        self,
-        config: AgentConfig,
-        store: JobStore,
-        steps: StepRunner,
-        on_change: Callable[[int], None],
-    ) -> None:
+    def __init__(self, head: Head, store: JobStore, on_change: Callable[[int], None]) -> None:
         self.jobs = {job.id: job for job in store.load()}
-        self._ip = config.internal_ip
-        self._capacity = Capacity(config.cpus, config.gpus)
+        self._head = head
+        self._seating = Seating(head.config, head.crew)
         self._store = store
-        self._steps = steps
+        self._steps = head.steps
         self._on_change = on_change
         self._line: list[tuple[int, int]] = []
         self._first: Job | None = None
         self._executions: dict[int, Execution] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._quiescing = 0
-        self._resume()
+        # A worker's steps are its head's to resume and to forget.
+        if head.config.head_id is None:
+            head.crew.start(self._is_over, self._advance)
+            self._resume()
 
     def submit(self, spec: JobSpec, text: bytes) -> Job:
         """Queue a job, keeping `text` as its spec. A known id changes nothing."""
@@ -52,8 +50,10 @@ class Scheduler:
         if spec.id in self.jobs:
             return self.jobs[spec.id]
         job = Job(spec.id, priority=spec.priority, cpus=spec.cpus, gpus=spec.gpus)
-        if obstacle := self._capacity.why_never(job):
+        job.num_nodes, job.has_setup = spec.num_nodes, spec.setup is not None
+        if obstacle := self._seating.why_never(job):
             raise AgentRefused(409, obstacle)
+        self._head.crew.owe(job.id, spec.destinations)
         self._store.add(job, text)
         self.jobs[job.id] = job
         self._line_up(job)
@@ -83,11 +83,15 @@ class Scheduler:
                 await asyncio.sleep(0)
             if self._tasks:
                 await asyncio.wait(self._tasks)
-            if survivors := await self._steps.end_everything():
+            ends = self._steps.end_everything(), self._head.crew.quiesce()
+            if survivors := (await asyncio.gather(*ends))[0]:
                 raise AgentRefused(409, survivor_notes(survivors)[0])
         finally:
             self._quiescing -= 1
             self._advance()
+
+    def _is_over(self, job_id: int) -> bool:
+        return job_id not in self.jobs or self.jobs[job_id].status.is_final
 
     def _resume(self) -> None:
         for job in self.jobs.values():
@@ -101,7 +105,7 @@ class Scheduler:
     def _line_up_again(self, job: Job) -> None:
         if job.is_cancelling:
             job.end(JobStatus.CANCELLED, None, None, time.time())
-        elif obstacle := self._capacity.why_never(job):
+        elif obstacle := self._seating.why_never(job):
             job.end(JobStatus.FAILED_DRIVER, f"The node changed. {obstacle}", None, time.time())
         else:
             self._line_up(job)
@@ -122,18 +126,20 @@ class Scheduler:
         if self._first is not None and self._first is not job and not self._first.status.is_final:
             self._explain(self._first, _BEHIND_OTHERS)
         running = [execution.job for execution in self._executions.values()]
-        if obstacle := self._obstacle(job, running):
+        if obstacle := self._obstacle(running) or self._seating.seat(job, running):
             self._first = job
             self._explain(job, obstacle)
             return
         # One at a time: the next follows when this one is past its setup.
         heapq.heappop(self._line)
         self._first = None
-        job.reserved_gpus = self._capacity.pick_gpus(job, running) or []
-        self._explain(job, "Preparing the node's Python environment.")
+        job.is_spread = job.nodes != [0] or (job.has_setup and bool(self._head.crew.workers))
+        self._explain(job, _PREPARING_ALL if job.is_spread else _PREPARING)
         self._execute(job)
 
-    def _obstacle(self, job: Job, running: list[Job]) -> str | None:
+    def _obstacle(self, running: list[Job]) -> str | None:
+        if self._head.config.is_stopped:
+            return "The cluster is stopped."
         if self._quiescing:
             return "Waiting for the node to end its processes."
         for other in running:
@@ -141,7 +147,7 @@ class Scheduler:
                 return f"Waiting for the setup of job {other.id}."
             if other.status is JobStatus.PENDING:
                 return _BEHIND_OTHERS
-        return self._capacity.why_not_now(job, running)
+        return None
 
     def _explain(self, job: Job, reason: str) -> None:
         if job.reason != reason:
@@ -149,8 +155,11 @@ class Scheduler:
             self._on_change(job.id)
 
     def _execute(self, job: Job) -> None:
-        placement = Placement(rank=0, ips=[self._ip], gpus=job.reserved_gpus)
-        execution = Execution(job, placement, self._steps, self._store, self._on_progress)
+        head, store = self._head, self._store
+        if job.is_spread:
+            execution: Execution = Gang(job, head, store, self._on_progress)
+        else:
+            execution = Execution(job, head.config, head.steps, store, self._on_progress)
         self._executions[job.id] = execution
         task = asyncio.create_task(self._see_through(execution))
         self._tasks.add(task)
@@ -179,3 +188,5 @@ class Scheduler:
         if job.status.is_final:
             self._store.drop_spec(job.id)
             self._steps.forget(job.id)
+            if job.is_spread:
+                self._head.crew.check_soon()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from pathlib import Path
 
 from node_runtime.layout import Layout
 from node_runtime.steps import shell
@@ -25,7 +26,7 @@ class Launcher:
     def launch(self, step: Step, folder: StepFolder) -> None:
         layout, job = self._layout, step.job
         layout.workdir.mkdir(exist_ok=True)
-        self._create_log(job)
+        log = self._create_log(step)
         folder.create(step.script)
         variables = shell.environment(self._config, step, marker=str(folder.path))
         with folder.supervisor_ends() as (events, control):
@@ -35,7 +36,7 @@ class Launcher:
                     "environment": {_utf8(name): _utf8(text) for name, text in variables.items()},
                     "secrets": [_utf8(secret) for secret in job.secrets.values()],
                     "workdir": os.fsencode(layout.workdir),
-                    "log": os.fsencode(layout.log(job.id)),
+                    "log": os.fsencode(log),
                     "background_log": os.fsencode(layout.background_log(job.id, step.kind)),
                     "record": folder.record_path,
                     "marker": folder.marker,
@@ -62,15 +63,26 @@ class Launcher:
             )
         return notes
 
-    def _create_log(self, job: JobSpec) -> None:
-        log = self._layout.log(job.id)
+    def _create_log(self, step: Step) -> Path:
+        log, place = log_of(self._layout, step), step.placement
         os.close(os.open(log, os.O_WRONLY | os.O_CREAT, 0o600))
-        name = re.sub(r"[^A-Za-z0-9_.-]+", "_", job.name or "")[:100]
-        visible = self._layout.visible_logs / (f"{job.id}-{name}" if name else str(job.id))
-        # Only a convenience, and `setup` may have linked it already.
-        with contextlib.suppress(OSError):
-            visible.mkdir(parents=True, exist_ok=True)
-            os.link(log, visible / "run.log")
+        name = f"{place.node_name}.log" if place.node_name else "run.log"
+        show_log(self._layout, step.job, log, name)
+        return log
+
+
+def log_of(layout: Layout, step: Step) -> Path:
+    return layout.share_log(step.job.id) if step.placement.node_name else layout.log(step.job.id)
+
+
+def show_log(layout: Layout, job: JobSpec, log: Path, file_name: str) -> None:
+    """Link a log into `~/sky_logs`."""
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", job.name or "")[:100]
+    visible = layout.visible_logs / (f"{job.id}-{name}" if name else str(job.id))
+    # Only a convenience, and `setup` may have linked it already.
+    with contextlib.suppress(OSError):
+        visible.mkdir(parents=True, exist_ok=True)
+        os.link(log, visible / file_name)
 
 
 def _utf8(text: str) -> bytes:

@@ -13,7 +13,7 @@ from node_runtime.environment.errors import EnvironmentUnavailable
 from node_runtime.layout import Layout
 from node_runtime.steps import reasons
 from node_runtime.steps.folder import StepFolder
-from node_runtime.steps.launch import Launcher
+from node_runtime.steps.launch import Launcher, log_of
 from node_runtime.steps.readiness import Readiness
 from node_runtime.steps.setup_memory import SetupMemory
 from node_runtime.steps.step import Outcome, SetupDecision, Step, StepKind, Verdict
@@ -34,6 +34,7 @@ class StepRunner:
         readiness: Readiness,
         on_output: Callable[[int], None],
     ) -> None:
+        self._is_stopped = config.is_stopped
         self._readiness = readiness
         self._layout = layout
         self._on_output = on_output
@@ -45,7 +46,7 @@ class StepRunner:
     async def prepare(self, stop: asyncio.Event) -> str | None:
         """Return None once a job can start or `stop` is set, or else why no job can."""
         prepared = asyncio.ensure_future(self._readiness.wait())
-        await _until_done_or_stopped(prepared, stop)
+        await until_done_or_stopped(prepared, stop)
         return None if prepared.cancel() else prepared.result()
 
     def decide_setup(self, setup: Setup) -> SetupDecision:
@@ -79,13 +80,35 @@ class StepRunner:
         for kind in typing.get_args(StepKind):
             await self._end(self._folder(job_id, kind))
 
+    async def end(self, job_id: int, kind: StepKind, *, background: bool) -> list[int]:
+        """End a step that runs, or with `background` what it left too. Return the survivors."""
+        folder = self._folder(job_id, kind)
+        record = folder.read_record()
+        is_over = record is None or "ending" in record
+        if is_over and not (background and record and record["left_background"]):
+            return []
+        return await self._end(folder)
+
+    def trace(self, job_id: int, kind: StepKind) -> tuple[int | None, float]:
+        """Return where a step's output begins in its log, and when it was last known to run."""
+        folder = self._folder(job_id, kind)
+        if not (record := folder.read_record()):
+            return None, time.time()
+        ended_at = os.stat(folder.record_path).st_mtime if "ending" in record else time.time()
+        return record["log_start"], ended_at
+
+    def unforgotten_jobs(self) -> set[int]:
+        held = {_job_of(folder) for folder in self._folders() if folder.script.exists()}
+        # That is a hook, and no job.
+        return held - {0}
+
     def forget(self, job_id: int) -> None:
         for kind in typing.get_args(StepKind):
             _tidy(self._folder(job_id, kind))
 
     def forget_all_but(self, job_ids: Container[int]) -> None:
         for folder in self._folders():
-            if int(folder.path.name.partition("-")[0]) not in job_ids:
+            if _job_of(folder) not in job_ids:
                 _tidy(folder)
 
     async def end_everything(self) -> list[int]:
@@ -102,6 +125,8 @@ class StepRunner:
 
     def _start(self, step: Step, folder: StepFolder) -> str | None:
         """Return None, or why it could not be started."""
+        if self._is_stopped:
+            return f"The node stopped before `{step.kind}` could start."
         try:
             if step.kind == "setup":
                 self._setups.clear()
@@ -114,7 +139,7 @@ class StepRunner:
 
     async def _watch(self, step: Step, folder: StepFolder, stop: asyncio.Event) -> None:
         over = asyncio.ensure_future(folder.watch(lambda: self._on_output(step.job.id)))
-        await _until_done_or_stopped(over, stop)
+        await until_done_or_stopped(over, stop)
         if not over.done():
             folder.ask_to_stop()
             patience = step.job.cancel_grace_seconds + _SUPERVISOR_PATIENCE_SECONDS
@@ -124,7 +149,7 @@ class StepRunner:
 
     def _conclude(self, step: Step, folder: StepFolder, record: protocol.Record) -> Outcome:
         job, lingers = step.job, record["left_background"]
-        outcome = reasons.outcome_of(step.kind, record, self._layout.log(job.id))
+        outcome = reasons.outcome_of(step.kind, record, log_of(self._layout, step))
         if step.kind == "setup" and job.setup and outcome.verdict is Verdict.SUCCEEDED:
             self._setups.remember(job.setup, folder if lingers else None)
         if not lingers:
@@ -172,6 +197,10 @@ class StepRunner:
         return [StepFolder(path) for path in self._layout.steps.glob("[0-9]*-*")]
 
 
+def _job_of(folder: StepFolder) -> int:
+    return int(folder.path.name.partition("-")[0])
+
+
 def _tidy(folder: StepFolder) -> None:
     # A supervisor that looks after background processes must stay within reach.
     if (folder.read_record() or {}).get("left_background") and folder.is_supervised():
@@ -180,7 +209,7 @@ def _tidy(folder: StepFolder) -> None:
         folder.remove()
 
 
-async def _until_done_or_stopped(work: asyncio.Future[typing.Any], stop: asyncio.Event) -> None:
+async def until_done_or_stopped(work: asyncio.Future[typing.Any], stop: asyncio.Event) -> None:
     stopped = asyncio.ensure_future(stop.wait())
     await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
     stopped.cancel()

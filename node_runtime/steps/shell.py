@@ -63,12 +63,14 @@ def node_variables(config: AgentConfig, step: Step) -> dict[str, str]:
         "NUM_GPUS_PER_NODE": str(math.ceil(step.job.gpus)),
     }
     variables = {
-        "SKYPILOT_NUM_NODES": str(len(placement.ips)),
+        "SKYPILOT_NUM_NODES": str(step.job.num_nodes),
         "SKYPILOT_INTERNAL_JOB_ID": str(step.job.id),
         "CUDA_VISIBLE_DEVICES": ",".join(map(str, placement.gpus or config.gpus)),
         # The order in which `nvidia-smi`, and so the host's ledger, numbers them.
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
     }
+    if head_port := placement.head_port or (config.task_port if placement.rank == 0 else None):
+        variables["SKY_JUPYTER_HEAD_PORT"] = str(head_port)
     prefix = "SKYPILOT_SETUP_" if step.kind == "setup" else "SKYPILOT_"
     variables |= {prefix + name: value for name, value in place.items()}
     if step.kind == "run":

@@ -20,6 +20,10 @@ class Placement:
     ips: list[str]
     # Those reserved for the job here, as the host numbers them.
     gpus: list[int]
+    # The task port of rank 0, where that may be another node.
+    head_port: int | None = None
+    # Such as "worker1". Set when the head merges the job's log, and this node keeps only a share.
+    node_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Step:
         return (setup.script if self.kind == "setup" and setup else self.job.run) or ""
 
 
-class Verdict(enum.Enum):
+class Verdict(str, enum.Enum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     STOPPED = "stopped"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -118,7 +119,8 @@ class Handover:
             row.cluster.used = True
             row.cluster.trees = row.cluster.trees | row.trees
             sealed = session.get_one(Secret, row.spec_id)
-            return from_json(JobSpec, self._parts.vault.reveal(sealed))
+            spec = from_json(JobSpec, self._parts.vault.reveal(sealed))
+            return dataclasses.replace(spec, destinations=list(row.trees))
 
     def _fail(self, job: Job, reason: str) -> None:
         now = self._parts.now()

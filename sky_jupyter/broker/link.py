@@ -17,7 +17,9 @@ from sky_jupyter.broker.feed_reader import FeedReader
 from sky_jupyter.broker.handover import Handover
 from sky_jupyter.broker.lifecycle import LifecycleSync
 from sky_jupyter.broker.parts import Parts
+from sky_jupyter.broker.worker_keeper import WorkerKeeper
 from sky_jupyter.errors import SkyError
+from sky_jupyter.nodes.agents import NodeAgent
 from sky_jupyter.providers import Node
 from sky_jupyter.state.models import Job, Target
 from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
@@ -35,7 +37,7 @@ class Link:
         agents: list[AgentClient],
         wake_cluster: Callable[[str], None],
     ) -> None:
-        self.nodes = nodes
+        self._nodes = nodes
         self.agents = agents
         self.failure: BaseException | None = None
         self.heard_at: float | None = None
@@ -46,8 +48,15 @@ class Link:
         self._wake_cluster = wake_cluster
         self._handover = Handover(parts, cluster_id, agent, wake_cluster)
         self._lifecycle = LifecycleSync(parts, cluster_id, agent)
+        self._workers = WorkerKeeper(parts, cluster_id, agents)
         self._news = Waiter()
         self._task = asyncio.create_task(self._run())
+
+    @property
+    def nodes(self) -> list[Node]:
+        """As last listed, which for a worker is when its agent was last started."""
+        pairs = zip(self._nodes, self.agents, strict=True)
+        return [agent.node if isinstance(agent, NodeAgent) else node for node, agent in pairs]
 
     async def opened(self) -> None:
         while self.heard_at is None:
@@ -56,6 +65,7 @@ class Link:
     def nudge(self) -> None:
         self._handover.nudge()
         self._lifecycle.nudge()
+        self._workers.nudge()
 
     async def drain(self, target: Target, patience_seconds: float) -> None:
         """End everything on the node, and return when the last report and log byte are here."""
@@ -82,7 +92,8 @@ class Link:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._listen())
-                group.create_task(self._handover.submit_jobs())
+                group.create_task(self._workers.run())
+                group.create_task(self._submit_jobs())
                 group.create_task(self._handover.cancel_jobs())
                 group.create_task(self._lifecycle.run())
         except ExceptionGroup as failures:
@@ -96,6 +107,10 @@ class Link:
         self._news.wake()
         if self.heard_at is not None:
             self._wake_cluster(self._cluster_id)
+
+    async def _submit_jobs(self) -> None:
+        await self._workers.introduced()
+        await self._handover.submit_jobs()
 
     async def _listen(self) -> None:
         while True:

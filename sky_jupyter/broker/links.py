@@ -46,6 +46,8 @@ class Links:
 
     async def open(self, cluster: Cluster, provider: Provider, nodes: list[Node]) -> None:
         """Return once the head answers. Raises why links keep breaking, to be shown and slowed."""
+        if nodes[0].rank != 0:
+            raise AgentUnreachable("Its head is gone.")
         self._raise_if_flapping(cluster.id)
         interpreter = from_json(Interpreter, cluster.interpreter) if cluster.interpreter else None
         agents = await self._parts.agents.connect(
@@ -64,7 +66,8 @@ class Links:
         with self._parts.database.read() as session:
             is_wanted = has_last_words(session, cluster)
         try:
-            if is_wanted and not self.is_open(cluster.id) and can_reach(provider, nodes[0]):
+            has_head = bool(nodes) and nodes[0].rank == 0 and can_reach(provider, nodes[0])
+            if is_wanted and has_head and not self.is_open(cluster.id):
                 async with asyncio.timeout(_WIND_DOWN_PATIENCE_SECONDS):
                     await self.open(cluster, provider, nodes)
             if self.is_open(cluster.id):

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
 
 from node_runtime.client import AgentClient
+from node_runtime.cluster.messages import WorkerAddress
 from node_runtime.errors import AgentUnreachable
-from node_runtime.wire import AgentAddress, AgentConfig, Interpreter, from_json, to_json
+from node_runtime.streams import ByteStream
+from node_runtime.wire import AgentAddress, AgentConfig, Identity, Interpreter, from_json, to_json
 from sky_jupyter.nodes.certificates import Authority
-from sky_jupyter.providers import Capability, InstallRuntime, Node, NodeState, Provider
+from sky_jupyter.providers import (
+    Capability,
+    InstallRuntime,
+    Node,
+    NodeState,
+    Provider,
+    ProviderError,
+)
 
 _START_SECONDS = 60
 
@@ -30,13 +40,30 @@ class Agents:
         cpus: float,
         interpreter: Interpreter | None,
     ) -> list[AgentClient]:
-        """Return a client for each node's agent, by rank. Those that do not run are started."""
-        starts = (self._connect_one(provider, node, cpus, interpreter) for node in nodes)
-        return await asyncio.gather(*starts)
+        """Return a client for each node's agent, by rank. Those that do not run are started.
 
-    async def _connect_one(
-        self, provider: Provider, node: Node, cpus: float, interpreter: Interpreter | None
-    ) -> AgentClient:
+        It waits only for the head. The others are `NodeAgent`s, whose calls wait for their start.
+        """
+        head = nodes[0]
+        start = functools.partial(self._start, provider, head, cpus, interpreter)
+        agents = [NodeAgent(provider, node, head, cpus, start, self._identity) for node in nodes]
+        try:
+            await agents[0].started()
+        except BaseException:
+            for agent in agents:
+                agent.close()
+            raise
+        return list(agents)
+
+    async def _start(
+        self,
+        provider: Provider,
+        head: Node,
+        cpus: float,
+        interpreter: Interpreter | None,
+        node: Node,
+    ) -> int:
+        """Return the port of the node's agent."""
         config = AgentConfig(
             node_id=node.id,
             home=node.home,
@@ -49,13 +76,91 @@ class Agents:
             internal_ip=node.internal_ip,
             host_folder=node.host_folder,
             is_stopped=node.state is NodeState.STOPPED,
+            head_id=None if node.id == head.id else head.id,
+            listens_on_network=node.internal_ip != head.internal_ip,
         )
         run = functools.partial(provider.run, node)
         argv = [*(node.runtime or await self._install_runtime(run, f"node {node.id}")), "start"]
         output = await _run(provider, node, argv, json.dumps(to_json(config)).encode())
-        address = from_json(AgentAddress, json.loads(output.splitlines()[-1]))
-        dial = functools.partial(provider.connect, node, address.port)
-        return AgentClient(dial, node.id, self._identity)
+        return from_json(AgentAddress, json.loads(output.splitlines()[-1])).port
+
+
+class NodeAgent(AgentClient):
+    """A client that stays good when its agent is started again on another port."""
+
+    def __init__(
+        self,
+        provider: Provider,
+        node: Node,
+        head: Node,
+        cpus: float,
+        start: Callable[[Node], Awaitable[int]],
+        identity: Identity,
+    ) -> None:
+        super().__init__(self._open_port, node.id, identity)
+        self.node = node
+        self._provider = provider
+        self._head = head
+        self._cpus = cpus
+        self._start = start
+        self._port = 0
+        self._attempt(self._start_if_it_runs())
+
+    @property
+    def address(self) -> WorkerAddress:
+        node = self.node
+        host = "127.0.0.1" if node.internal_ip == self._head.internal_ip else node.internal_ip
+        return WorkerAddress(
+            node.rank,
+            node.id,
+            node.internal_ip,
+            host,
+            self._port,
+            self._cpus,
+            node.gpus,
+            node.task_port,
+        )
+
+    async def started(self) -> None:
+        """Wait for the latest attempt to start the agent, and raise what it raised."""
+        starting = self._starting
+        await asyncio.wait([starting])
+        if starting.cancelled():
+            raise AgentUnreachable(f"The link to node {self.node.id} was closed.")
+        starting.result()
+
+    def restart(self) -> None:
+        """Begin another attempt. An agent that is healthy is left alone."""
+        if self._starting.done() and not self._closed:
+            self._attempt(self._look_and_start())
+
+    def close(self) -> None:
+        self._starting.cancel()
+        super().close()
+
+    def _attempt(self, start: Coroutine[None, None, None]) -> None:
+        self._starting = asyncio.create_task(start)
+        # Its failure is for whoever asks, and nobody may.
+        self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    async def _look_and_start(self) -> None:
+        # Its head may have stopped it. The listing may also fail for another node's sake.
+        with contextlib.suppress(ProviderError):
+            listed = await self._provider.list_nodes(self.node.tags)
+            if not (same := [node for node in listed if node.id == self.node.id]):
+                raise AgentUnreachable("The node no longer exists.")
+            self.node = same[0]
+        await self._start_if_it_runs()
+
+    async def _start_if_it_runs(self) -> None:
+        # A stopped cluster's agents are started only to give up their results.
+        if self.node.state not in (NodeState.RUNNING, self._head.state):
+            raise AgentUnreachable(f"The node is {self.node.state.value}.")
+        self._port = await self._start(self.node)
+
+    async def _open_port(self) -> ByteStream:
+        await self.started()
+        return await self._provider.connect(self.node, self._port)
 
 
 async def _run(provider: Provider, node: Node, argv: Sequence[str], given: bytes) -> bytes:
