@@ -12,7 +12,7 @@ import rattler
 
 ROOT = Path(__file__).parents[1]
 BUNDLE_LOCK = ROOT / "sky_jupyter" / "nodes" / "bundle.lock.json"
-TOOLS_LOCK = ROOT / "node_runtime" / "environment" / "tools.lock.json"
+TOOLS_LOCK = ROOT / "node_runtime" / "environment" / "tools" / "tools.lock.json"
 
 OLDEST_PYTHON, OLDEST_GLIBC = "3.10", "2.17"
 WHEELS = ("tornado", "psutil", "pip")

@@ -6,7 +6,7 @@ import contextlib
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 
@@ -22,6 +22,15 @@ class Layout:
         # What the environment was made from. Written last.
         self.stamp = self.venv / "made-from.json"
         self.mounts = self.runtime / "mounts.json"
+        # `conda` and `uv`, then the programs that they fetch, and conda's root.
+        self.commands = self.runtime / "commands"
+        self.tools = self.runtime / "tools"
+        self.conda = self.runtime / "conda"
+        self.conda_script = self.conda / "etc" / "profile.d" / "conda.sh"
+
+    def path_without_commands(self, variables: Mapping[str, str]) -> str:
+        folders = variables.get("PATH", os.defpath).split(os.pathsep)
+        return os.pathsep.join(folder for folder in folders if folder != str(self.commands))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

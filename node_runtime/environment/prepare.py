@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 from node_runtime import __version__
-from node_runtime.environment import scripts
+from node_runtime.environment import bundle, scripts
 from node_runtime.environment.errors import EnvironmentUnavailable, explained
 from node_runtime.environment.layout import Layout, read_file, replace_file
+from node_runtime.environment.tools.commands import write_commands
 from node_runtime.wire import AgentConfig, Interpreter, to_json
 
 _VENV_TIMEOUT_SECONDS = 60
@@ -33,12 +34,14 @@ def prepare_node(config: AgentConfig) -> None:
         if read_file(layout.stamp) == stamp and layout.python.exists():
             return
         with layout.locked():
+            bundle.claim(layout.home)
             if prepared_interpreter(layout) != to_json(interpreter) or not layout.python.exists():
                 layout.stamp.unlink(missing_ok=True)
                 _make_venv(layout, interpreter)
             _link_packages(layout, interpreter)
             scripts.write_pip_commands(layout, _minor_version(interpreter))
             scripts.wrap_kernel_scripts(layout, interpreter)
+            write_commands(layout, _minor_version(interpreter))
             replace_file(layout.stamp, stamp)
 
 
@@ -60,8 +63,9 @@ def _minor_version(interpreter: Interpreter) -> str:
 
 def _stamp(interpreter: Interpreter) -> str:
     changed_at = [folder.stat().st_mtime_ns for folder in scripts.script_folders(interpreter)]
+    runtime = [__version__, sys.executable, str(bundle.FOLDER)]
     return json.dumps(
-        {"runtime": __version__, "interpreter": to_json(interpreter), "scripts": changed_at}
+        {"runtime": runtime, "interpreter": to_json(interpreter), "scripts": changed_at}
     )
 
 
@@ -108,10 +112,20 @@ def _make_venv_with(python: str, folder: Path) -> None:
 
 
 def _link_packages(layout: Layout, interpreter: Interpreter) -> None:
-    """Put the kernel's folders on the path, then a pip for when neither side has one."""
+    """Put conda's `base` and the kernel's folders on the path, then a pip in case none has one."""
     spare_pip = Path(__file__).with_name("spare_pip.py").read_text()
     replace_file(layout.spare_pip / "pip.py", spare_pip)
-    folders = [*interpreter.site_packages, layout.spare_pip / "unpacked", layout.spare_pip]
+    if wheel := bundle.pip_wheel():
+        for link in layout.spare_pip.glob("pip-*.whl"):
+            link.unlink()
+        (layout.spare_pip / wheel.name).symlink_to(wheel)
+    of_conda = layout.conda / "lib" / f"python{_minor_version(interpreter)}" / "site-packages"
+    folders = [
+        of_conda,
+        *interpreter.site_packages,
+        layout.spare_pip / "unpacked",
+        layout.spare_pip,
+    ]
     # `addsitedir` also reads the folder's own .pth files, which is how editable installs work.
     lines = [f"import site; site.addsitedir({str(folder)!a})\n" for folder in folders]
     # A free-threaded build adds a letter to the version, and PyPy has its own name.

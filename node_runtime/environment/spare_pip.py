@@ -23,6 +23,8 @@ def bundled_wheel() -> Path | None:
     ensurepip = importlib.util.find_spec("ensurepip")
     if ensurepip and ensurepip.origin:
         folders.insert(0, Path(ensurepip.origin).with_name("_bundled"))
+    # On a node that runs from a pushed bundle, its wheel is linked beside this file.
+    folders.insert(0, Path(__file__).parent)
     wheels = (wheel for folder in folders if folder for wheel in Path(folder).glob("pip-*.whl"))
     return next(wheels, None)
 

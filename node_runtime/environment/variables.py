@@ -12,6 +12,8 @@ from pathlib import Path
 from node_runtime.environment import installers
 from node_runtime.environment.errors import explained
 from node_runtime.environment.layout import Layout
+from node_runtime.environment.locked import conda_mirror
+from node_runtime.environment.tools.commands import shell_function
 from node_runtime.wire import AgentConfig
 
 # Every process of a node carries this, which is how `stop` and `down` find them.
@@ -21,6 +23,8 @@ NODE_ID_VARIABLE = "SKY_JUPYTER_NODE_ID"
 _OF_THE_USER = """
     VIRTUAL_ENV* _OLD_VIRTUAL_* PYTHONHOME PYTHONUSERBASE PYTHONEXECUTABLE __PYVENV_LAUNCHER__
     CONDA_PREFIX* CONDA_DEFAULT_ENV CONDA_SHLVL CONDA_PROMPT_MODIFIER CONDA_STACKED_*
+    CONDA_EXE CONDA_PYTHON_EXE CONDA_ROOT* CONDA_ENVS_* CONDA_PKGS_DIRS CONDARC MAMBARC _CE_*
+    _CONDA_* MAMBA_EXE MAMBA_ROOT_PREFIX BASH_FUNC_*conda* BASH_FUNC_*mamba*
     PIP_USER PIP_TARGET PIP_PREFIX PIP_ROOT PIP_PYTHON PIP_SRC PIP_CONFIG_FILE
     PIPX_* PIPENV_ACTIVE POETRY_ACTIVE PIXI_PROJECT_* PIXI_ENVIRONMENT_* PIXI_IN_SHELL
     UV_* XDG_*_HOME IPYTHONDIR JUPYTER_*_DIR
@@ -59,6 +63,7 @@ def job_variables(config: AgentConfig, base: Mapping[str, str] | None) -> dict[s
         "VIRTUAL_ENV": str(layout.venv),
         "PYTHONUNBUFFERED": "1",
         NODE_ID_VARIABLE: config.node_id,
+        **shell_function(layout),
     }
     if config.task_port is not None:
         variables["SKY_JUPYTER_PORT"] = str(config.task_port)
@@ -75,7 +80,8 @@ def _carries_over(name: str, value: str) -> bool:
 
 
 def _search_path(config: AgentConfig, layout: Layout, inherited: str) -> str:
-    folders = [str(layout.python.parent), str(layout.kernel_scripts)]
+    ours = (layout.commands, layout.python.parent, layout.conda / "bin", layout.kernel_scripts)
+    folders = list(map(str, ours))
     # Where installers such as uv's and pipx put commands, now that `HOME` has moved.
     folders += [str(layout.home / ".local" / "bin"), *inherited.split(os.pathsep)]
     if config.interpreter and config.interpreter.scripts:
@@ -102,7 +108,9 @@ def _shared_with_host(config: AgentConfig, user: Mapping[str, str]) -> dict[str,
         shared["UV_CACHE_DIR"] = caches / "uv"
     if os.path.exists(user_home / ".netrc") and not os.path.exists(home / ".netrc"):
         shared["NETRC"] = user_home / ".netrc"
-    return {name: str(path) for name, path in shared.items()}
+    mirror = conda_mirror(user, user_home)
+    of_conda = {"CONDA_CHANNEL_ALIAS": mirror} if mirror else {}
+    return {name: str(path) for name, path in shared.items()} | of_conda
 
 
 def _user_home(config: AgentConfig, user: Mapping[str, str]) -> Path:

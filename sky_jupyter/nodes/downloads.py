@@ -14,6 +14,7 @@ from pathlib import Path
 from node_runtime.environment import locked
 from node_runtime.environment.locked import LockedFile
 from node_runtime.environment.spare_pip import bundled_wheel
+from sky_jupyter.errors import NotFound, UsageError
 
 _AT_ONCE = 4
 _PIP_TIMEOUT_SECONDS = 300
@@ -57,6 +58,39 @@ class Downloads:
                     raise DownloadFailed(file, "what arrived does not match its locked hash")
                 draft.replace(path)
         return path
+
+    def read(self, file: LockedFile, offset: int, size: int) -> bytes:
+        try:
+            with self.path(file).open("rb") as stored:
+                stored.seek(min(offset, file.size))
+                return stored.read(size)
+        except FileNotFoundError:
+            raise NotFound(f"{file.name} is not in the broker's cache.") from None
+
+    async def receive(self, file: LockedFile, offset: int, piece: bytes) -> bool:
+        """Take a piece, in order or again. Return whether the file is now whole and verified."""
+        async with self._locks[file]:
+            return await asyncio.to_thread(self._store, file, offset, piece)
+
+    def _store(self, file: LockedFile, offset: int, piece: bytes) -> bool:
+        path = self.path(file)
+        if file.matches(path):
+            return True
+        draft = path.with_name("arriving")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        if offset > draft.stat().st_size or offset + len(piece) > file.size:
+            raise UsageError(f"A piece of {file.name} at {offset} leaves a gap or passes its end.")
+        with draft.open("r+b") as output:
+            output.seek(offset)
+            output.write(piece)
+        if offset + len(piece) < file.size:
+            return False
+        if not file.matches(draft):
+            draft.unlink()
+            raise UsageError(f"{file.name} is damaged: it does not match its locked hash.")
+        draft.replace(path)
+        return True
 
 
 def default_channel_alias() -> str:

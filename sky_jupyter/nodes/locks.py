@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from node_runtime.environment.locked import LockedFile
-
-# By what `uname -m` prints or a user types.
-ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "arm64", "arm64": "arm64"}
+from sky_jupyter.bundle_files import BundleFile
 
 
 @dataclass(frozen=True)
@@ -30,3 +28,19 @@ def read_locks() -> dict[str, Lock]:
         )
         for architecture, lock in locks.items()
     }
+
+
+def find_file(sha256: str) -> LockedFile | None:
+    files = (file for lock in read_locks().values() for file in (*lock.wheels, *lock.python))
+    return next((file for file in files if file.sha256 == sha256), None)
+
+
+def describe_files() -> list[BundleFile]:
+    """List each locked file once, with the architectures that need it."""
+    found: dict[str, BundleFile] = {}
+    for architecture, lock in read_locks().items():
+        for part, files in (("runtime", lock.wheels), ("python", lock.python)):
+            for file in files:
+                described = BundleFile(file.name, file.sha256, file.size, part, [])
+                found.setdefault(file.sha256, described).architectures.append(architecture)
+    return list(found.values())

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from sky_jupyter.bundle_files import ARCHITECTURES
 from sky_jupyter.nodes.archives import ON_HOST
 from sky_jupyter.nodes.host_commands import Run, run_to_end
-from sky_jupyter.nodes.locks import ARCHITECTURES
 from sky_jupyter.providers import ErrorKind, ProviderError
 
 _SCRIPT = (ON_HOST / "probe.sh").read_text()

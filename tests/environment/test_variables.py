@@ -20,7 +20,7 @@ def variables(tmp_path):
 def test_a_job_lives_in_the_node_whatever_the_submitter_had(tmp_path, variables):
     found = variables(PATH="/usr/bin", SKY_JUPYTER_NODE_ID="outer", SKY_JUPYTER_PORT="1")
     assert found["HOME"] == str(tmp_path / "node")
-    assert found["PATH"].startswith(found["VIRTUAL_ENV"] + "/bin:")
+    assert found["PATH"].split(":")[1] == found["VIRTUAL_ENV"] + "/bin"
     assert found["PATH"].endswith(":/usr/bin")
     assert (found["SKY_JUPYTER_NODE_ID"], found["SKY_JUPYTER_PORT"]) == ("node-1", "20001")
     assert (found["PYTHONUNBUFFERED"], found["CUDA_DEVICE_ORDER"]) == ("1", "PCI_BUS_ID")

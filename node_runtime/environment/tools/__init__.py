@@ -1,0 +1,1 @@
+"""`conda` and `uv` for a node's jobs. The programs behind them are fetched on first use."""
