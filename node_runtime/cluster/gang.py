@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ class Head:
     steps: StepRunner
     host: StepHost
     crew: Crew
+    # A job's merged log has grown.
+    on_log: Callable[[int], None]
 
 
 class Gang(Execution):
@@ -50,7 +53,8 @@ class Gang(Execution):
     async def _run_steps(self, spec: JobSpec) -> Outcome:
         self._spec = spec
         log_path = self._head.layout.log(spec.id)
-        log = self._log = MergedLog(log_path, self._store.journal_path(spec.id))
+        on_growth = functools.partial(self._head.on_log, spec.id)
+        log = self._log = MergedLog(log_path, self._store.journal_path(spec.id), on_growth)
         show_log(self._head.layout, spec, log_path, "run.log")
         try:
             return await super()._run_steps(spec)

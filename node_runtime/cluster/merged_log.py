@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from node_runtime.supervisor.slots import SLOT_BYTES
@@ -21,7 +22,8 @@ class MergedLog:
     journal first, then the state that counts it as taken, and only then to the log.
     """
 
-    def __init__(self, log: Path, journal: Path) -> None:
+    def __init__(self, log: Path, journal: Path, on_growth: Callable[[], None]) -> None:
+        self._on_growth = on_growth
         self._log = os.open(log, os.O_WRONLY | os.O_CREAT, 0o600)
         self._journal = os.open(journal, os.O_RDWR | os.O_CREAT, 0o600)
         self._offsets: dict[str, int] = {}
@@ -74,6 +76,7 @@ class MergedLog:
         _write_at(self._journal, state.ljust(SLOT_BYTES), 0)
         _write_at(self._log, batch, self._size)
         self._size, self._offsets, self._open_line = self._size + len(batch), offsets, open_line
+        self._on_growth()
 
     def _recover(self) -> None:
         text = os.pread(self._journal, _BATCH_AT, 0).decode(errors="replace")
@@ -85,6 +88,7 @@ class MergedLog:
         self._size, self._open_line = start + length, open_line and tuple(open_line)
         if os.fstat(self._log).st_size < self._size:
             _write_at(self._log, os.pread(self._journal, length, _BATCH_AT), start)
+            self._on_growth()
 
 
 def _write_at(descriptor: int, data: bytes, position: int) -> None:
