@@ -59,9 +59,8 @@ async def _serve(
         followers.notice(job_id)
         lifecycle.notice()
 
-    scheduler = Scheduler(
-        Head(config, layout, steps, host, crew), JobStore(layout.queue), on_change
-    )
+    head = Head(config, layout, steps, host, crew, on_log=followers.notice)
+    scheduler = Scheduler(head, JobStore(layout.queue), on_change)
     lifecycle.start(scheduler, workers=crew.clients)
     transfers = Transfers(layout.home, shared_host=config.shared_host)
     parts = Parts(config, layout, scheduler, followers, transfers, lifecycle, crew, host)
