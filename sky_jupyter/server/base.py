@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from jupyter_core.utils import ensure_async
-from jupyter_server.base.handlers import APIHandler
+from jupyter_server.base.handlers import APIHandler, JupyterHandler
 from tornado import web
 from tornado.iostream import StreamClosedError
 
@@ -20,12 +20,20 @@ from sky_jupyter.records import VERSION_HEADER
 BROKER_SETTING = "sky_jupyter_broker"
 INFO_SETTING = "sky_jupyter_info"
 MAX_BODY_BYTES = 96 << 20
+AUTH_RESOURCE = "sky-jupyter"
+
+
+async def is_authorized(handler: JupyterHandler, action: str) -> bool:
+    user = handler.current_user
+    return bool(user) and await ensure_async(
+        handler.authorizer.is_authorized(handler, user, action, AUTH_RESOURCE)
+    )
 
 
 class GuardedHandler(APIHandler):
     """Checks each request before its method runs, so that no route can be left open."""
 
-    auth_resource = "sky-jupyter"
+    auth_resource = AUTH_RESOURCE
 
     async def prepare(self) -> None:  # type: ignore[override]
         await super().prepare()
@@ -33,10 +41,7 @@ class GuardedHandler(APIHandler):
             return
         # Any change can run code, so it takes the right that running a kernel's code takes.
         action = "read" if self.request.method in ("GET", "HEAD") else "execute"
-        user = self.current_user
-        if not user or not await ensure_async(
-            self.authorizer.is_authorized(self, user, action, self.auth_resource)
-        ):
+        if not await is_authorized(self, action):
             raise web.HTTPError(403)
 
     def set_default_headers(self) -> None:

@@ -9,9 +9,10 @@ from jupyter_server.utils import url_path_join
 
 from sky_jupyter import discovery
 from sky_jupyter.errors import SkyError
+from sky_jupyter.forward_records import PAGES_PATH
 from sky_jupyter.home import Home
 from sky_jupyter.records import API_PATH
-from sky_jupyter.server.base import BROKER_SETTING
+from sky_jupyter.server.base import BROKER_SETTING, Routes
 
 if TYPE_CHECKING:
     from jupyter_server.serverapp import ServerApp
@@ -22,9 +23,15 @@ def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
     if BROKER_SETTING in serverapp.web_app.settings:
         from sky_jupyter.server.routes import ROUTES
     else:
-        from sky_jupyter.server.forwarding import ROUTES
-    root = url_path_join(serverapp.base_url, API_PATH)
-    serverapp.web_app.add_handlers(".*$", [(root + path, handler) for path, handler in ROUTES])
+        from sky_jupyter.server.forwarding import PAGES, ROUTES
+
+        _add_routes(serverapp, PAGES_PATH, PAGES)
+    _add_routes(serverapp, API_PATH, ROUTES)
+
+
+def _add_routes(serverapp: ServerApp, below: str, routes: Routes) -> None:
+    root = url_path_join(serverapp.base_url, below)
+    serverapp.web_app.add_handlers(".*$", [(root + path, handler) for path, handler in routes])
 
 
 async def _start_jupyter_server_extension(serverapp: ServerApp) -> None:

@@ -7,14 +7,18 @@ from typing import TYPE_CHECKING
 
 from sky_jupyter import discovery
 from sky_jupyter.errors import BrokerUnavailable, UsageError
+from sky_jupyter.forward_records import THROUGH_JUPYTER_HEADER
 from sky_jupyter.home import Home
 from sky_jupyter.records import API_PATH, VERSION_HEADER
 from sky_jupyter.server.base import GuardedHandler, Routes
+from sky_jupyter.server.broker_client import shared_client
+from sky_jupyter.server.proxy.jupyter_origin import SandboxedRelay, TrustedRelay
+from sky_jupyter.server.proxy.opening import OpenForward
+from sky_jupyter.server.proxy.tunnel import UpgradedStream, splice
 
 if TYPE_CHECKING:
     import httpx
 
-_CLIENT_SETTING = "sky_jupyter_forwarding_client"
 _PASSED_BACK = ("Content-Type", "X-Accel-Buffering", VERSION_HEADER)
 
 
@@ -28,8 +32,10 @@ class Forwarder(GuardedHandler):
         headers = {"Authorization": f"token {address.token}"}
         if version := self.request.headers.get(VERSION_HEADER):
             headers[VERSION_HEADER] = version
+        if upgrade := self.request.headers.get("Upgrade"):
+            headers |= {"Connection": "Upgrade", "Upgrade": upgrade}
         try:
-            async with self._client(address.url).stream(
+            async with shared_client(self.settings, address.url).stream(
                 self.request.method or "GET",
                 f"{address.url}/{API_PATH}{self._route()}",
                 params=self._arguments(),
@@ -43,6 +49,10 @@ class Forwarder(GuardedHandler):
     post = put = delete = get
 
     async def _pass_back(self, response: httpx.Response) -> None:
+        if response.status_code == 101:
+            await splice(self, response.headers.multi_items(), UpgradedStream(response))
+            return
+        self.set_header(THROUGH_JUPYTER_HEADER, "true")
         self.set_status(response.status_code)
         for name in _PASSED_BACK:
             if name in response.headers:
@@ -68,17 +78,11 @@ class Forwarder(GuardedHandler):
             for value in self.get_query_arguments(name, strip=False)
         )
 
-    def _client(self, url: str) -> httpx.AsyncClient:
-        import httpx
-
-        if _CLIENT_SETTING not in self.settings:
-            self.settings[_CLIENT_SETTING] = httpx.AsyncClient(
-                **discovery.http_options(url),
-                timeout=httpx.Timeout(120, connect=10),
-                limits=httpx.Limits(max_connections=None),
-            )
-        client: httpx.AsyncClient = self.settings[_CLIENT_SETTING]
-        return client
-
 
 ROUTES: Routes = [("/.*", Forwarder)]
+# Forwarded ports, for a browser. The sandboxed one is let in by its link, not by the login.
+PAGES: Routes = [
+    ("/open/([0-9a-f]+)", OpenForward),
+    (r"/sandboxed/[0-9a-f]+\.[\w-]+(?:/.*)?", SandboxedRelay),
+    ("/trusted/[0-9a-f]+(?:/.*)?", TrustedRelay),
+]

@@ -26,6 +26,7 @@ from sky_jupyter.discovery import BrokerAddress
 from sky_jupyter.home import Home, write_private_file
 from sky_jupyter.records import API_VERSION, BrokerInfo
 from sky_jupyter.server.base import BROKER_SETTING, INFO_SETTING, MAX_BODY_BYTES
+from sky_jupyter.server.routes.forwards import forward_settings
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +124,7 @@ def _application(home: Home, broker: Broker, token: str) -> web.Application:
         tornado_settings={
             BROKER_SETTING: broker,
             INFO_SETTING: _info(home, broker),
+            **forward_settings(broker),
             "log_function": _log_request,
         },
     )

@@ -112,7 +112,10 @@ class Lab:
     def _start_browser(self, stack: contextlib.ExitStack) -> None:
         chromium = shutil.which("chromium")
         assert chromium, "This test needs `chromium` on PATH."
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        only_loopback = (
+            "--host-resolver-rules=MAP * ~NOTFOUND, "
+            "EXCLUDE 127.0.0.1, EXCLUDE localhost, EXCLUDE *.localhost"
+        )
         playwright = stack.enter_context(sync_playwright())
         browser = playwright.chromium.launch(executable_path=chromium, args=[only_loopback])
         stack.callback(browser.close)

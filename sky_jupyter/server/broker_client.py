@@ -1,0 +1,67 @@
+"""How a user's Jupyter server calls the broker."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from sky_jupyter import discovery
+from sky_jupyter.errors import BrokerUnavailable, NotFound, error_from_json
+from sky_jupyter.home import Home
+from sky_jupyter.records import API_PATH
+
+if TYPE_CHECKING:
+    import httpx
+
+_CLIENT_SETTING = "sky_jupyter_forwarding_client"
+
+
+def shared_client(settings: dict[str, Any], url: str) -> httpx.AsyncClient:
+    import httpx
+
+    if _CLIENT_SETTING not in settings:
+        settings[_CLIENT_SETTING] = httpx.AsyncClient(
+            **discovery.http_options(url),
+            timeout=httpx.Timeout(120, connect=10),
+            limits=httpx.Limits(max_connections=None),
+        )
+    client: httpx.AsyncClient = settings[_CLIENT_SETTING]
+    return client
+
+
+async def ask_about_forward(
+    settings: dict[str, Any],
+    route: str,
+    body: Mapping[str, Any],
+    headers: Mapping[str, str] | None = None,
+) -> httpx.Response:
+    """Starts no broker: a new one would have no forwards, and the asker may not be logged in."""
+    import httpx
+
+    home = Home.from_environment()
+    address = discovery.remote_broker() or await asyncio.to_thread(discovery.find_broker, home)
+    if address is None:
+        raise NotFound(
+            "The broker has stopped, and its forwards ended with it.",
+            fix="Run `forward` again for a new link.",
+        )
+    client = shared_client(settings, address.url)
+    request = client.build_request(
+        "POST",
+        f"{address.url}/{API_PATH}/forwards/{route}",
+        json=body,
+        headers={"Authorization": f"token {address.token}", **(headers or {})},
+    )
+    try:
+        response = await client.send(request, stream=True)
+        if response.status_code != 101:
+            await response.aread()
+    except httpx.TransportError as error:
+        raise BrokerUnavailable(f"The broker does not answer: {error!r}.") from error
+    if response.status_code in (101, 200):
+        return response
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        raise error_from_json(response.json()["error"])
+    raise BrokerUnavailable(f"The broker answered {response.status_code}.")
