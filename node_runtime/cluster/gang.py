@@ -148,7 +148,8 @@ class Gang(Execution):
         return self._members[node]
 
     def _patience(self) -> float:
-        seconds = self._spec.node_patience_seconds
+        # The workers of a stopped head have stopped too.
+        seconds = 1 if self._head.config.is_stopped else self._spec.node_patience_seconds
         return min(seconds, _CANCEL_PATIENCE_SECONDS) if self.job.is_cancelling else seconds
 
     def _explain_silence(self) -> None:

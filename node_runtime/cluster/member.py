@@ -20,16 +20,22 @@ T = TypeVar("T")
 _POLL_SECONDS = 10
 _RETRY_SECONDS = 0.2
 _TICK_SECONDS = 0.25
-_ASK_AFTER_SECONDS = 0.5
-_MENTION_AFTER_SECONDS = 2
+# As parts of the patience: when a quiet node is asked for a sign of life, and when users are told.
+_ASK_AFTER = 0.1
+_MENTION_AFTER = 0.25
 # An unfinished line waits this long, or until it is this large, for its end.
 _HOLD_SECONDS = 0.3
 _HOLD_BYTES = 1 << 16
 
 
 class NodeLost(Exception):
-    def __init__(self, silent_seconds: float) -> None:
-        super().__init__(f"The node was lost: it did not answer for {silent_seconds:.0f} s.")
+    def __init__(self, worker: Worker, silent_seconds: float) -> None:
+        host, port = worker.address.host, worker.address.port
+        cause = f"the head had no answer from {host}, port {port}, for {silent_seconds:.0f} s"
+        super().__init__(
+            f"The node was lost: {cause if port else 'its agent never started'}. "
+            "Check that it is up, and that the head can reach it."
+        )
         self.since = time.monotonic() - silent_seconds
 
 
@@ -105,11 +111,12 @@ class Member:
             attempts.cancel()
 
     def _judge(self, worker: Worker, silent_seconds: float) -> None:
-        if silent_seconds >= self._patience_seconds():
-            self.loss, worker.is_ready = NodeLost(silent_seconds), False
-        elif silent_seconds >= _ASK_AFTER_SECONDS:
+        patience_seconds = self._patience_seconds()
+        if silent_seconds >= patience_seconds:
+            self.loss, worker.is_ready = NodeLost(worker, silent_seconds), False
+        elif silent_seconds >= _ASK_AFTER * patience_seconds:
             worker.check_soon()
-        if silent_seconds == 0 or silent_seconds >= _MENTION_AFTER_SECONDS:
+        if silent_seconds == 0 or silent_seconds >= _MENTION_AFTER * patience_seconds:
             self._mention(silent_seconds > 0)
 
     def _mention(self, is_silent: bool) -> None:

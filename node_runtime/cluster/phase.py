@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from node_runtime.ranks import line_prefix
 from node_runtime.steps.reasons import failure_reason, survivor_notes
 from node_runtime.steps.runner import until_done_or_stopped
 from node_runtime.steps.step import Outcome, Step, Verdict
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,10 @@ class Phase:
     def _recording_errors(self, member: Member) -> Iterator[None]:
         try:
             yield
-        except (NodeLost, AgentRefused, OSError) as error:
+        except Exception as error:
+            # Whatever it is, the other ranks must still be ended and their output kept.
+            if not isinstance(error, NodeLost | AgentRefused):
+                logger.exception("Following a step on %s failed", member.name)
             self._record(Ending.of_error(member, self._steps[member].placement.rank, error))
 
     def _record(self, ending: Ending) -> None:

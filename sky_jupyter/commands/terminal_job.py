@@ -11,6 +11,14 @@ from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.records import JobInfo, JobStatus
 
 
+def first_failure(info: JobInfo) -> str | None:
+    """The last lines of the rank that failed first, which the other ranks' errors would bury."""
+    if not info.failure_tail:
+        return None
+    lines = [f"  {line}" for line in info.failure_tail.split("\n")]
+    return "\n".join([f"Rank {info.failed_rank} failed first. Its last lines:", *lines])
+
+
 class JobWatcher:
     def __init__(self, front: Frontend, job: Job) -> None:
         self._front = front
@@ -18,6 +26,7 @@ class JobWatcher:
         self._notes_shown = 0
         self._last_said = ""
         self._in_mid_line = False
+        self._has_shown_failure = False
 
     def announce(self) -> None:
         self._introduce()
@@ -60,6 +69,10 @@ class JobWatcher:
         # A failure's reason comes with its error.
         reason = f" ({info.reason})" if info.reason and not info.status.is_final else ""
         self._say(f"Job {info.id} on {info.cluster}: {info.status}{reason}")
+        if not self._has_shown_failure and (failure := first_failure(info)):
+            self._has_shown_failure = True
+            self._end_line()
+            self._front.say(failure)
 
     def _say(self, message: str) -> None:
         if message != self._last_said:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.agents import Agent
+from tests.support.agents import Agent, Cluster
 
 
 @pytest.fixture
@@ -18,6 +18,14 @@ async def unstarted(tmp_path):
 async def agent(unstarted):
     unstarted.start()
     return unstarted
+
+
+@pytest.fixture
+async def pair(tmp_path):
+    """A head and a worker, each with two GPUs."""
+    with Cluster(tmp_path, 2, gpus=[2, 5]) as cluster:
+        await cluster.start()
+        yield cluster
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 
 from node_runtime.client import AgentClient
+from node_runtime.cluster.messages import Roster, WorkerAddress
 from node_runtime.environment.variables import NODE_ID_VARIABLE
 from node_runtime.streams import SocketStream
 from node_runtime.wire import (
@@ -69,11 +70,11 @@ class Seen:
 class Agent:
     """Use it in a `with` block, which starts nothing and ends all of the node's processes."""
 
-    def __init__(self, folder: Path, **settings: Any) -> None:
+    def __init__(self, folder: Path, authority: Authority | None = None, **settings: Any) -> None:
         self.home = folder / "home"
         self.home.mkdir(parents=True, exist_ok=True)
         self.workdir = self.home / "sky_workdir"
-        self.authority = Authority.load_or_create(folder / "authority")
+        self.authority = authority or Authority.load_or_create(folder / "authority")
         self.node_id = f"node-{uuid.uuid4().hex[:12]}"
         identity = self.authority.issue(self.node_id)
         self.config = AgentConfig(self.node_id, str(self.home), identity, **{"cpus": 4, **settings})
@@ -163,6 +164,48 @@ class Agent:
     def open_gate(self, name: str = "gate") -> None:
         self.workdir.mkdir(exist_ok=True)
         (self.workdir / name).touch()
+
+
+class Cluster:
+    """A head and its workers, with no broker. Use it in a `with` block, which starts nothing."""
+
+    def __init__(self, folder: Path, size: int, **settings: Any) -> None:
+        authority = Authority.load_or_create(folder / "authority")
+        self.head = Agent(folder / "0", authority, task_port=20000, **settings)
+        settings["head_id"] = self.head.node_id
+        self.workers = [
+            Agent(folder / str(node), authority, task_port=20000 + node, **settings)
+            for node in range(1, size)
+        ]
+        self.nodes = [self.head, *self.workers]
+
+    def __enter__(self) -> Cluster:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for node in self.nodes:
+            node.__exit__()
+
+    async def start(self, *nodes: Agent) -> None:
+        """Start these agents, or all, and tell the head where its workers are."""
+        await asyncio.gather(*(asyncio.to_thread(node.start) for node in nodes or self.nodes))
+        await self.introduce()
+
+    async def introduce(self, ports: Sequence[int] = ()) -> None:
+        ports = ports or [worker.address.port for worker in self.workers]
+        configs = [worker.config for worker in self.workers]
+        addresses = [
+            WorkerAddress(
+                node, c.node_id, c.internal_ip, c.internal_ip, port, c.cpus, c.gpus, c.task_port
+            )
+            for node, (c, port) in enumerate(zip(configs, ports, strict=True), 1)
+        ]
+        body = json.dumps(to_json(Roster(addresses))).encode()
+        await self.head.client.call("POST", "/v1/workers", body)
+
+    def open_gate(self, name: str = "gate") -> None:
+        for node in self.nodes:
+            node.open_gate(name)
 
 
 def gate(name: str = "gate") -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from html import escape
 from importlib import resources
 
+from sky_jupyter.commands.terminal_job import first_failure
 from sky_jupyter.commands.text import duration
 from sky_jupyter.errors import CLI_PREFIX, MAGIC_PREFIX, Run
 from sky_jupyter.records import JobInfo
@@ -21,6 +22,8 @@ from .scrollback import Scrollback
 CARD_CLASSES = ("sky-job", "tex2jax_ignore", "mathjax_ignore")
 # Inline, because a notebook that is not trusted loses its style sheets.
 _SCROLLING = "max-height:360px;overflow:auto;display:flex;flex-direction:column-reverse"
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f]")
 
 
 @functools.cache
@@ -58,6 +61,10 @@ class Card:
         return f"{self.title}: {self.info.status}{reason}"
 
     @property
+    def failure(self) -> str:
+        return _ESCAPES.sub("", first_failure(self.info) or "")
+
+    @property
     def reconnecting_text(self) -> str:
         return f"Reconnecting to the broker ({self.reconnecting}). The job goes on."
 
@@ -84,6 +91,8 @@ class Card:
         remarks = [_remark("sky-notice", notice) for notice in self.notices]
         remarks += [_remark("sky-note", note) for note in self.info.notes]
         remarks.append(_remark("sky-reason", self.info.reason))
+        if self.info.failure_tail:
+            remarks.append(f'<pre class="sky-failure">{escape(self.failure)}</pre>')
         if self.reconnecting is not None:
             remarks.append(_remark("sky-warning", self.reconnecting_text))
         body = "".join(remarks)
@@ -107,6 +116,7 @@ class Card:
 
     def _text(self, log: Scrollback) -> str:
         parts = [*self.notices, f"{self.phase}, {self.elapsed}", *self.info.notes]
+        parts += [self.failure] if self.failure else []
         parts += [line.text for line in log.head]
         parts += [self._gap(log.omitted)] if log.omitted else []
         parts += [line.text for line in log.tail]

@@ -41,6 +41,8 @@ class TextView:
         self._print(self._decoder.decode(b"", final=True))
         if self._card.info.status.is_final:
             self._say(f"{self._card.phase}, {self._card.elapsed}")
+        if self._card.failure:
+            self._say(self._card.failure)
         if footer:
             self._say(footer)
 
