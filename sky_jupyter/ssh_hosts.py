@@ -52,7 +52,8 @@ class SshFolder:
         return taken
 
     def _block(self, aliases: str, cluster: str, rank: int) -> str:
-        proxy = [sys.executable, "-P", "-m", "sky_jupyter.commands.ssh_proxy"]
+        # Its stderr is ssh's, which a library's warnings would soil.
+        proxy = [sys.executable, "-P", "-Wignore", "-m", "sky_jupyter.commands.ssh_proxy"]
         command = shlex.join([*proxy, str(self._home.path), cluster, str(rank)])
         return (
             f"Host {aliases}\n"

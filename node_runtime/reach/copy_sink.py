@@ -19,9 +19,8 @@ from node_runtime.files.errors import ChunkUnavailable, TransferError
 from node_runtime.files.packing import decode_pack
 from node_runtime.files.scanner import describe, read_chunk
 from node_runtime.files.tree import PERMISSIONS, ROOT, Entry, Tree, locate
-from node_runtime.reach.messages import Placing
+from node_runtime.reach.messages import UNFINISHED_PREFIX, Placing
 
-_OWN_PREFIX = ".sky-jupyter-copy-"
 _WRITE_FLAGS = os.O_RDWR | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_BINARY"))
 
 
@@ -87,11 +86,8 @@ class CopySink:
 
     def _check(self, path: str, entry: Entry) -> None:
         location = locate(self._root, path)
-        if _OWN_PREFIX in path.casefold():
-            raise TransferError(
-                f"The source holds {path!r}, a part of an unfinished copy. "
-                "Finish that copy, or remove the file."
-            )
+        if UNFINISHED_PREFIX in path.casefold():
+            raise TransferError(f"The name {path!r} is kept for unfinished copies.")
         if os.name == "nt" and set(path) & set("\\:"):
             raise TransferError(f"{path!r} cannot be a name on Windows.")
         if location.casefold() == self._private.casefold():
@@ -212,7 +208,7 @@ def _partial(location: str) -> str:
 
 
 def _own_name(text: str) -> str:
-    return _OWN_PREFIX + hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+    return UNFINISHED_PREFIX + hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
 def _status(location: str) -> os.stat_result | None:

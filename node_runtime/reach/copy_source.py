@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
@@ -12,6 +13,7 @@ from node_runtime.files.errors import TransferError
 from node_runtime.files.packing import Packer
 from node_runtime.files.scanner import find_chunks, read_chunk, scan, walk
 from node_runtime.files.tree import Tree
+from node_runtime.reach.messages import UNFINISHED_PREFIX
 
 
 class CopySource:
@@ -30,8 +32,7 @@ class CopySource:
         if not S_ISDIR(mode) and not S_ISREG(mode):
             raise TransferError(f"{path!r} is neither a folder nor a file.")
         self._root = os.path.realpath(path)
-        found = walk(self._root, lambda _, names: (x for x in names if x.path != self._private))
-        self._tree = scan(self._root, found).tree
+        self._tree = scan(self._root, walk(self._root, self._select)).tree
         return self._tree.encode()
 
     def want(self, missing: bytes) -> bytes:
@@ -51,3 +52,8 @@ class CopySource:
         pack = self._packer.pack({digest: read_chunk(*self._places[digest]) for digest in batch})
         self._last_pack = len(pack), time.monotonic()
         return pack
+
+    def _select(self, _: str, children: Iterable[os.DirEntry[str]]) -> Iterator[os.DirEntry[str]]:
+        for child in children:
+            if child.path != self._private and not child.name.startswith(UNFINISHED_PREFIX):
+                yield child

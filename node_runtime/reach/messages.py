@@ -28,6 +28,8 @@ POLL_SECONDS = 5
 # How long either side of a shell waits for a silent other.
 PATIENCE_SECONDS = 45
 STDOUT, STDERR = 1, 2
+# Starts the names of the files that an unfinished copy has at its destination.
+UNFINISHED_PREFIX = ".sky-jupyter-copy-"
 
 
 @dataclass(frozen=True)

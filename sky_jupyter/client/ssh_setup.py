@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import warnings
 
 from sky_jupyter.client.client import Client
 from sky_jupyter.home import write_private_file
@@ -16,7 +17,9 @@ def write_ssh_config(client: Client) -> tuple[str, list[str]]:
     folder = SshFolder(home)
     home.create()
     folder.path.mkdir(mode=0o700, exist_ok=True)
-    _make_host_key(folder)
+    # Importing asyncssh can warn of ciphers that we do not use.
+    with warnings.catch_warnings(action="ignore"):
+        _make_host_key(folder)
     # The broker looks after the file once it exists, so it misses no change after the listing.
     folder.config.touch(mode=0o600)
     taken = folder.write_config({each.name: each.num_nodes for each in client.status(None)})
