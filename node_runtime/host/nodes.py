@@ -28,6 +28,12 @@ class NodeOrder:
     gpu_count: int = 0
     gpu_choices: list[int] = field(default_factory=list)
     ports: list[int] = field(default_factory=list)
+    # For a cluster that spans hosts: the id of each of the `count` nodes here, by rank.
+    ids: dict[int, str] = field(default_factory=dict)
+
+
+def new_node_id() -> str:
+    return f"node-{secrets.token_hex(6)}"
 
 
 def create_nodes(folder: str, order: NodeOrder) -> list[HostNode]:
@@ -56,6 +62,18 @@ def list_nodes(folder: str, tags: dict[str, str]) -> list[HostNode]:
                 _finish_creating(ledger, token)
             found = [node for node in ledger.nodes if tags.items() <= node.tags.items()]
     return sorted(found, key=lambda node: node.rank)
+
+
+def list_known_nodes(folder: str, tags: dict[str, str]) -> list[HostNode]:
+    """For a folder that has had nodes. Its absence may be a home that is not mounted."""
+    with explained(f"list the nodes in {folder}"):
+        if _never_used(folder):
+            raise HostError(
+                Fault.UNKNOWN_OUTCOME,
+                f"The folder of its nodes, {folder}, is not there.",
+                fix="If it was deleted for good, forget the cluster with `down --purge`.",
+            )
+    return list_nodes(folder, tags)
 
 
 def stop_nodes(folder: str, node_ids: list[str]) -> None:
@@ -123,14 +141,14 @@ def _never_used(folder: str) -> bool:
 
 
 def _add_nodes(ledger: Ledger, order: NodeOrder) -> None:
-    for rank in range(order.count):
+    for rank in order.ids or range(order.count):
         node = _new_node(ledger, order, rank)
         allocate(node, ledger.nodes)
         ledger.nodes.append(node)
 
 
 def _new_node(ledger: Ledger, order: NodeOrder, rank: int) -> HostNode:
-    node_id = f"node-{secrets.token_hex(6)}"
+    node_id = order.ids.get(rank) or new_node_id()
     return HostNode(
         id=node_id,
         token=order.token,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sky_jupyter.broker.provider_set import ProviderSet
 from sky_jupyter.errors import ResourcesUnavailable, Run, SkyError, Unsupported
-from sky_jupyter.providers import Caller, ErrorKind, Offer, ProviderError
+from sky_jupyter.providers import Caller, Capability, ErrorKind, Offer, ProviderError
 from sky_jupyter.spec import Resources, Task
 
 
@@ -84,9 +84,9 @@ def _places_to_ask(
             key="resources.cloud",
         )
     if named not in accounts and not providers.is_embedded(named):
-        raise ResourcesUnavailable(
-            f"The task asks for {named}, which is not enabled.", fix=Run("check", named)
-        )
+        has_pools = Capability.POOLS in providers.get(named).capabilities
+        fix = Run("local", "up", "--ips", "HOST,HOST") if has_pools else Run("check", named)
+        raise ResourcesUnavailable(f"The task asks for {named}, which is not enabled.", fix=fix)
     return [named]
 
 

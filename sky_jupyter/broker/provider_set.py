@@ -7,7 +7,7 @@ import difflib
 import time
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from sky_jupyter.errors import UsageError
 from sky_jupyter.providers import Caller, Capability, Provider, ProviderError
@@ -39,6 +39,17 @@ class ProviderSet:
             rows = session.scalars(select(EnabledProvider).where(EnabledProvider.owner == owner))
             return {row.name: row.account for row in rows if row.name in self.names}
 
+    def enable(self, owner: str, name: str, account: str) -> None:
+        with self._database.write() as session:
+            session.merge(
+                EnabledProvider(owner=owner, name=name, account=account, checked_at=time.time())
+            )
+
+    def disable(self, name: str) -> None:
+        """For every owner, since there is nothing left to launch on."""
+        with self._database.write() as session:
+            session.execute(delete(EnabledProvider).where(EnabledProvider.name == name))
+
     async def check(
         self, owner: str, names: Sequence[str], caller: Caller, allowed: Sequence[str] | None
     ) -> list[ProviderInfo]:
@@ -63,18 +74,15 @@ class ProviderSet:
         if allowed is not None and name not in allowed:
             return ProviderInfo(name, "disabled", "allowed_clouds in the config leaves it out.")
         if not (enable or name in self.accounts(owner) or self.is_embedded(name)):
-            return ProviderInfo(name, "disabled", f"`check {name}` enables it.")
+            has_pools = Capability.POOLS in self.get(name).capabilities
+            command = "local up" if has_pools else f"check {name}"
+            return ProviderInfo(name, "disabled", f"`{command}` enables it.")
         try:
             account = await self.get(name).check(caller)
         except ProviderError as error:
             return ProviderInfo(name, "failed", f"{error} {error.fix or ''}".strip())
         if enable:
-            with self._database.write() as session:
-                session.merge(
-                    EnabledProvider(
-                        owner=owner, name=name, account=account.id, checked_at=time.time()
-                    )
-                )
+            self.enable(owner, name, account.id)
         return ProviderInfo(name, "enabled", account.summary)
 
     def _unknown(self, name: str) -> UsageError:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from node_runtime.streams import ByteStream
+from sky_jupyter.pools import PoolInfo, PoolRequest
 from sky_jupyter.spec import Resources
 
 Tags = Mapping[str, str]
@@ -27,6 +28,8 @@ class Capability(enum.Enum):
     # Nodes are on the broker's machine: they run its installed package, and jobs get the
     # submitter's environment. Such a provider is chosen only when named, or when no other is on.
     EMBEDDED = "embedded"
+    # Its regions are pools of machines that the user registers: it is a `PoolProvider`.
+    POOLS = "pools"
 
 
 class ErrorKind(enum.Enum):
@@ -106,6 +109,8 @@ class NodeState(enum.Enum):
     STOPPING = "stopping"
     STOPPED = "stopped"
     TERMINATING = "terminating"
+    # Its machine does not answer, so it may be in any state. `details["reason"]` says why.
+    UNREACHABLE = "unreachable"
 
 
 @dataclass(frozen=True)
@@ -130,7 +135,10 @@ class Node:
 
 
 class RemoteProcess(Protocol):
-    """A running command. Reading and writing are its standard output and input."""
+    """A running command. Reading and writing are its standard output and input.
+
+    If the way to it is lost, `read` and `wait` raise `ProviderError`.
+    """
 
     async def read(self) -> bytes:
         """Return the next bytes of output, or none at its end."""
@@ -178,7 +186,8 @@ class Provider(Protocol):
     async def list_nodes(self, tags: Tags) -> list[Node]:
         """Return every node with these tags that is not yet gone, by rank.
 
-        Raises if the answer may be partial.
+        Raises if the answer may be partial. A node that is known but cannot be asked about may
+        be listed as `UNREACHABLE`; `stop` and `terminate` then act on the others before raising.
         """
 
     async def stop(self, nodes: Sequence[Node]) -> None:
@@ -201,3 +210,17 @@ class Provider(Protocol):
 
     async def close(self) -> None:
         """Let go of connections. Nodes are left as they are."""
+
+
+class PoolProvider(Provider, Protocol):
+    async def add_pools(self, request: PoolRequest, caller: Caller) -> list[PoolInfo]:
+        """Prove every host usable, then record them all or none. A name in use is replaced."""
+
+    def list_pools(self) -> list[PoolInfo]:
+        """Return the pools as last measured, without asking a host."""
+
+    async def remove_pool(self, name: str) -> None:
+        """Forget a pool. Its machines are left as they are."""
+
+    def account_id(self) -> str:
+        """Return the id that `check` would find."""

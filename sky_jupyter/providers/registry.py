@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "sky_jupyter.providers"
-_BUILT_IN = {"local": "sky_jupyter.providers.local:LocalProvider"}
+_BUILT_IN = {
+    "local": "sky_jupyter.providers.local:LocalProvider",
+    "ssh": "sky_jupyter.providers.ssh:SshProvider",
+}
 
 
 def provider_names() -> list[str]:

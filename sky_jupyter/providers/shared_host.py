@@ -33,12 +33,12 @@ _CLOUD_ONLY_FIELDS = (
     "accelerator_args",
 )
 # The firmware and the kernel keep some: a 16 GB machine reports about 15.3.
-_REPORTED_SHARE_OF_MEMORY = 0.93
+REPORTED_SHARE_OF_MEMORY = 0.93
 
 
-def refuse_cloud_fields(provider: str, wanted: Resources) -> None:
+def refuse_cloud_fields(provider: str, wanted: Resources, but: Sequence[str] = ()) -> None:
     """Raise for the fields that only a cloud can honour."""
-    fields = [name for name in _CLOUD_ONLY_FIELDS if getattr(wanted, name)]
+    fields = [name for name in _CLOUD_ONLY_FIELDS if getattr(wanted, name) and name not in but]
     if wanted.network_tier == "best":
         fields.append("network_tier")
     if fields:
@@ -105,7 +105,7 @@ async def free_offers(
 def describe_host(inventory: Inventory) -> str:
     return (
         f"{_plural(inventory.cpus, 'CPU')}, {inventory.memory_gb:g} GB of memory, "
-        f"{_describe_gpus(inventory)}, {inventory.free_disk_gb:.0f} GB of free disk, "
+        f"{describe_gpus(inventory)}, {inventory.free_disk_gb:.0f} GB of free disk, "
         f"{inventory.architecture}"
     )
 
@@ -154,7 +154,7 @@ def _memory_gb(host: str, inventory: Inventory, wanted: Resources, cpus: float) 
     if asked is None:
         return present
     needed = asked.value * cpus if asked.per_cpu else asked.value
-    if needed * _REPORTED_SHARE_OF_MEMORY > present:
+    if needed * REPORTED_SHARE_OF_MEMORY > present:
         how = f" ({asked} for {_plural(cpus, 'CPU')})" if asked.per_cpu else ""
         raise _lacks(
             host, f"{needed:g} GB of memory{how}", f"{present:g} GB", f"--memory {present:g}"
@@ -183,7 +183,7 @@ def _gpu_kinds(host: str, inventory: Inventory, asked: Accelerator, count: int) 
         flag = f"--num-nodes {len(nearest)} --gpus {nearest[0].name}:1"
     else:
         flag = "no accelerators"
-    raise _lacks(host, _for_each(str(asked), count), _describe_gpus(inventory), flag)
+    raise _lacks(host, _for_each(str(asked), count), describe_gpus(inventory), flag)
 
 
 def _by_kind(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
@@ -193,7 +193,7 @@ def _by_kind(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
     return list(kinds.values())
 
 
-def _describe_gpus(inventory: Inventory) -> str:
+def describe_gpus(inventory: Inventory) -> str:
     kinds = " and ".join(f"{gpus[0].name}:{len(gpus)}" for gpus in _by_kind(inventory.gpus))
     return (kinds or "no GPU") + (f" ({inventory.gpu_note})" if inventory.gpu_note else "")
 

@@ -2,12 +2,14 @@ import os
 
 import pytest
 
+from sky_jupyter.nodes.installer import Installer
 from sky_jupyter.providers import Caller, ProviderContext
 from sky_jupyter.providers.registry import load_provider
-from tests.providers.testbed import Testbed
+from tests.providers.testbed import Testbed, ssh_testbed
+from tests.support.sshd import SshHosts
 
 # To run the conformance suite on another provider, write its fixture and name it here.
-TESTBEDS = ["local"]
+TESTBEDS = ["local", pytest.param("ssh", marks=pytest.mark.journey)]
 
 
 @pytest.fixture
@@ -23,6 +25,28 @@ def local(tmp_path):
         yield testbed
 
 
+@pytest.fixture(scope="session")
+def installer(tmp_path_factory):
+    return Installer(tmp_path_factory.mktemp("bundles"))
+
+
+@pytest.fixture(scope="module")
+def awkward_hosts(tmp_path_factory):
+    """The head is noisy and short of sessions. The other is hidden, and forwards no port."""
+    each = {
+        0: {"noisy": True, "banner": "Authorised use only\n", "sshd_config": "MaxSessions 2"},
+        1: {"behind_jump": True, "sshd_config": "AllowTcpForwarding no"},
+    }
+    with SshHosts(tmp_path_factory.mktemp("awkward"), 2, each) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+async def ssh(tmp_path, awkward_hosts, installer):
+    async with ssh_testbed(tmp_path, awkward_hosts, installer) as testbed:
+        yield testbed
+
+
 @pytest.fixture(params=TESTBEDS)
-def testbed(request):
+def testbed(request, anyio_backend):
     return request.getfixturevalue(request.param)

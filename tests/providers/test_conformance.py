@@ -152,8 +152,11 @@ async def test_stop_ends_processes_and_keeps_the_disk(testbed):
         [stopped] = await testbed.settled("train", [NodeState.STOPPED])
     assert (await running.wait())[0] != 0
     assert (stopped.gpus, stopped.task_port) == ([], None)
-    with pytest.raises(ProviderError):
-        await testbed.provider.run(stopped, ["true"])
+    if Capability.SHARED_HOST in testbed.provider.capabilities:
+        assert await testbed.output(stopped, "cat", "f") == "kept\n"
+    else:
+        with pytest.raises(ProviderError):
+            await testbed.provider.run(stopped, ["true"])
 
     await testbed.provider.start([stopped])
     [started] = await testbed.settled("train", [NodeState.RUNNING])

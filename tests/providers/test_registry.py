@@ -24,7 +24,7 @@ def context(tmp_path, monkeypatch):
 
 
 def test_an_installed_package_adds_providers_but_cannot_replace_ours(context):
-    assert provider_names() == ["local", "broken", "rack"]
+    assert provider_names() == ["local", "ssh", "broken", "rack"]
     assert load_provider("rack", context).context == context
     assert load_provider("local", context).name == "local"
 
@@ -42,3 +42,14 @@ from sky_jupyter.providers.registry import provider_names
 assert "local" in provider_names() and "sky_jupyter.providers.local" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_asyncssh_is_not_imported_until_a_host_is_dialled(tmp_path):
+    code = """
+import pathlib, sys
+from sky_jupyter.providers import ProviderContext
+from sky_jupyter.providers.registry import load_provider
+assert load_provider("ssh", ProviderContext(pathlib.Path(sys.argv[1]))).list_pools() == []
+assert "asyncssh" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)

@@ -1,10 +1,21 @@
 """A provider under test, driven through the contract alone."""
 
 import asyncio
+import contextlib
+import os
 import socket
 import uuid
 
-from sky_jupyter.providers import CLUSTER_NAME_TAG, NodeRequest, NodeState
+from sky_jupyter.pools import PoolRequest
+from sky_jupyter.providers import (
+    CLUSTER_NAME_TAG,
+    Caller,
+    NodeRequest,
+    NodeState,
+    ProviderContext,
+    ProviderError,
+)
+from sky_jupyter.providers.registry import load_provider
 from sky_jupyter.spec import Resources
 
 
@@ -62,6 +73,28 @@ class Testbed:
         code, errors = await process.wait()
         assert code == 0, errors
         return output.decode()
+
+
+@contextlib.asynccontextmanager
+async def ssh_testbed(folder, hosts, installer, *, register=True):
+    """The ssh provider, with `hosts` as the pool "rack"."""
+    built = []
+
+    def build():
+        built.append(load_provider("ssh", ProviderContext(folder / "ssh", installer)))
+        return built[-1]
+
+    testbed = Testbed(build, Caller({"HOME": str(hosts.client_home), "PATH": os.environ["PATH"]}))
+    try:
+        if register:
+            await testbed.provider.add_pools(PoolRequest("rack", hosts.names), testbed.caller)
+        yield testbed
+        # A test may leave its hosts broken, and they end with it.
+        with contextlib.suppress(ProviderError):
+            await testbed._clean_up()
+    finally:
+        for provider in built:
+            await provider.close()
 
 
 async def read_all(stream):
