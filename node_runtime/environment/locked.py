@@ -40,6 +40,7 @@ def pip_download_arguments(wheel: LockedFile, folder: Path) -> list[str]:
     return [
         *("download", "--quiet", "--no-input", "--disable-pip-version-check", "--retries=1"),
         *("--no-deps", "--only-binary=:all:", "--python-version=3.10", "--timeout=20"),
+        "--ignore-requires-python",
         *(f"--platform={wheel.platform}", f"--dest={folder}", f"--requirement={wanted}"),
     ]
 

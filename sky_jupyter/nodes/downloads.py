@@ -112,6 +112,7 @@ async def _from_index(file: LockedFile, draft: Path) -> None:
     pip = await asyncio.create_subprocess_exec(
         *_pip(file),
         *locked.pip_download_arguments(file, draft.parent),
+        env={**os.environ, "PIP_REQUIRE_VIRTUALENV": "false"},
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,

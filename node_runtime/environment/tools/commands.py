@@ -14,19 +14,11 @@ _BOOTSTRAP = (
     "import sys; sys.path.insert(0, sys.argv.pop(1)); "
     "from node_runtime.environment.tools.main import main; main(*sys.argv[1:])"
 )
-_FUNCTION = """\
-conda() {{
-    case ${{1-}} in
-    activate | deactivate)
-        _sky_conda=$({conda} shell.posix "$@") || return
-        eval "$_sky_conda"
-        unset _sky_conda
-        hash -r
-        ;;
-    *) {conda} "$@" ;;
-    esac
-}}
-"""
+_FUNCTION_BODY = (
+    "case ${{1-}} in activate | deactivate) "
+    '_sky_conda=$({conda} shell.posix "$@") || return; eval "$_sky_conda"; '
+    'unset _sky_conda; hash -r ;; *) {conda} "$@" ;; esac'
+)
 # What uv's own installer leaves for scripts to source.
 _UV_ENV = """\
 case :$PATH: in *:"$HOME/.local/bin":*) ;; *) export PATH="$HOME/.local/bin:$PATH" ;; esac
@@ -44,7 +36,7 @@ def write_commands(layout: Layout, minor_version: str) -> None:
     for name in ("conda", "uv", "uvx"):
         text = f'#!/bin/sh\nexec {shlex.join([*launch, name])} "$@"\n'
         replace_file(layout.commands / name, text, mode=0o755)
-    replace_file(layout.conda_script, _FUNCTION.format(conda=_conda(layout)))
+    replace_file(layout.conda_script, f"conda() {{ {_function_body(layout)}; }}\n")
     load = f". {shlex.quote(str(layout.conda_script))}"
     replace_file(layout.commands / "activate", f'{load}\nconda activate "$@"\n')
     replace_file(layout.conda / ".mambarc", _CONDA_SETTINGS)
@@ -77,11 +69,15 @@ def shell_function(layout: Layout) -> dict[str, str]:
     body = (
         '() { local found="$(type -P conda)"; '
         f'if [[ $found && ! $found -ef {_conda(layout)} ]]; then "$found" "$@"; '
-        f'else . {shlex.quote(str(layout.conda_script))} && conda "$@"; fi; }}'
+        f"else {_function_body(layout)}; fi; }}"
     )
     # Apple's bash spells an exported function in its own way.
     of_apple = {"__BASH_FUNC<conda>()": body} if sys.platform == "darwin" else {}
     return {"BASH_FUNC_conda%%": body, **of_apple}
+
+
+def _function_body(layout: Layout) -> str:
+    return _FUNCTION_BODY.format(conda=_conda(layout))
 
 
 def _conda(layout: Layout) -> str:

@@ -31,6 +31,8 @@ def run(layout: Layout, arguments: list[str]) -> None:
             print("No action taken: conda is ready in every bash of this node's jobs.")
         case ["tos", *_]:
             print("No action taken: `defaults` is conda-forge here, which has no terms to accept.")
+        case ["update" | "upgrade", *rest] if _names_only_conda(rest):
+            print("No action taken: this conda is a pinned micromamba.")
         case ["--version" | "-V"]:
             print(f"conda (micromamba {locked_file('micromamba').name.split('-')[1]})")
         case ["info", "--base"]:
@@ -41,6 +43,11 @@ def run(layout: Layout, arguments: list[str]) -> None:
             _run_inside(layout, rest)
         case _:
             micromamba.run(layout, arguments)
+
+
+def _names_only_conda(arguments: list[str]) -> bool:
+    words = {word for word in arguments if not word.startswith("-")}
+    return words - {"base", "defaults", "conda-forge"} == {"conda"} and "--all" not in arguments
 
 
 def _shell_code(layout: Layout, verb: str, arguments: list[str]) -> str:

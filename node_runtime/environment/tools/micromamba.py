@@ -34,6 +34,8 @@ def run(layout: Layout, arguments: list[str]) -> None:
         "CONDA_ENVS_DIRS": str(layout.conda / "envs"),
         "CONDA_PKGS_DIRS": os.environ.get("CONDA_PKGS_DIRS") or str(layout.conda / "pkgs"),
     }
+    if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
+        variables.setdefault("MAMBA_CHANNEL_ALIAS", alias)
     os.execve(program, [program, *translate(arguments)], variables)
 
 

@@ -15,12 +15,13 @@ def run(layout: Layout, name: str, arguments: list[str]) -> None:
     variables = dict(os.environ)
     program = _installed(layout, name) or str(programs_of(layout, "uv") / name)
     command = next((word for word in arguments if not word.startswith("-")), None)
+    is_implicit = variables.get("VIRTUAL_ENV") == str(layout.venv) and "--active" not in arguments
     if name == "uv" and command == "pip" and _wants_system(arguments, variables):
         # uv would pass over the node's environment, and write to the host's Python.
         arguments = [word for word in arguments if word != "--system"]
         variables.pop("UV_SYSTEM_PYTHON", None)
         variables.setdefault("UV_PYTHON", _base_python(layout))
-    elif variables.get("VIRTUAL_ENV") == str(layout.venv) and (command != "pip" or _in_project()):
+    elif is_implicit and (command != "pip" or _in_project()):
         # The task never activated it, so a project's own `.venv` comes first.
         del variables["VIRTUAL_ENV"]
     os.execve(program, [program, *arguments], variables)
