@@ -69,7 +69,7 @@ def _is_path(text: str) -> bool:
 
 
 def _read_file(path: Path) -> list[str]:
-    hosts = []
+    hosts: list[str] = []
     for number, line in enumerate(_read_text(path).splitlines(), 1):
         fields = [each.strip().strip("\"'") for each in re.split("[,;]", line.partition("#")[0])]
         # "node1 slots=4" and "10.0.0.1 node1" would each be misread as two hosts.

@@ -89,7 +89,7 @@ class Stream(asyncssh.SSHTCPSession[bytes]):
             await self._changed.wait()
 
 
-class Command(Stream, asyncssh.SSHClientSession[bytes]):  # type: ignore[misc]
+class Command(Stream, asyncssh.SSHClientSession[bytes]):
     """A session. As a stream it raises `OSError`; `Process` is its face to the contract."""
 
     def __init__(self, host: str) -> None:

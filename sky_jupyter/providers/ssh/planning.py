@@ -54,7 +54,7 @@ def spread(
         name = report.host.name
         return taken[name], len(report.active) + arriving.get(name, 0)
 
-    chosen = []
+    chosen: list[Report] = []
     for _ in range(count):
         free = [each for each in reports if taken[each.host.name] < room[each.host.name]]
         if not free:

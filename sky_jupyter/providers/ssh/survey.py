@@ -74,6 +74,10 @@ async def _ask(host: Host, with_gpus: bool, ports: Sequence[int]) -> Report:
         calls.append(host.call("try", folder, trial))
     inventory, listed, *_ = await on_all(calls)
     host.is_suspect = False
+    measured = from_json(Inventory, inventory)
+    if not measured.free_disk_gb:
+        message = f"The disk of {host.name} is full."
+        raise ProviderError(ErrorKind.CAPACITY, message, fix="Free some space in its home.")
     nodes = [from_json(HostNode, each) for each in listed]
     active = [node for node in nodes if node.is_active]
-    return Report(host, (await host.ledger()).identity, from_json(Inventory, inventory), active)
+    return Report(host, (await host.ledger()).identity, measured, active)
