@@ -8,6 +8,8 @@ import os
 import threading
 import time
 
+import httpx
+
 from node_runtime.wire import to_json
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.errors import BrokerUnavailable, SkyError, UsageError, WaitTimeout
@@ -57,7 +59,10 @@ class NodeSession:
 
     def _post(self, operation: str, number: int, body: bytes) -> bytes:
         path = f"{self._path}/{operation}/{number}"
-        return self._connection.request("POST", path, content=body).content
+        response = self._connection.request("POST", path, content=body)
+        # The stream refers back to the response, which would keep both bodies until a collection.
+        response.stream = httpx.ByteStream(b"")
+        return response.content
 
 
 def encode(message: object) -> bytes:
