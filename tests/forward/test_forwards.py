@@ -31,6 +31,8 @@ def cli(*words):
 
 def test_every_method_and_target_arrives_as_sent(visit, way):
     client = visit(way)
+    # Earns Jupyter's cookie, which a browser has. Jupyter reads any `token` in place of the header.
+    client.get("")
     for method in ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "PROPFIND"):
         echo = client.request(method, "echo/a%2Fb%ff?x=%20+&token=mine", content=b"body").json()
         assert (echo["method"], echo["uri"]) == (method, "/echo/a%2Fb%ff?x=%20+&token=mine")
@@ -119,7 +121,7 @@ def test_an_application_cannot_talk_its_way_out_of_the_sandbox(visit):
     assert [each for each in refused if each.partition(":")[0] in headers] == []
     assert headers["Referrer-Policy"] == "no-referrer"
     own, ours = headers.get_list("Content-Security-Policy")
-    assert own == "default-src *"
+    assert own.endswith("default-src *")
     assert ours.startswith("sandbox ")
     assert "allow-same-origin" not in ours
 
@@ -267,3 +269,13 @@ def test_after_a_broker_restart_a_link_says_what_to_do(visit):
     assert "The broker has stopped" in client.get("").text
     assert visit("sandboxed").get("").text == web_app.PAGE
     assert "restarted since" in client.get("").text
+
+
+def test_loading_the_pages_brings_no_heavy_library_into_jupyter():
+    script = (
+        "import sys, jupyter_server.serverapp; before = set(sys.modules); "
+        "import sky_jupyter.server.forwarding; print(*set(sys.modules) - before)"
+    )
+    added = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "sky_jupyter.server.proxy.relay" in added
+    assert {"h11", "httpx", "sqlalchemy", "cryptography", "asyncssh"}.isdisjoint(added)

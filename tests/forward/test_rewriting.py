@@ -5,10 +5,12 @@ from sky_jupyter.server.proxy.rewriting import rewrite_html
 PAGE = (
     b'<!doctype html><html><head><link href="/a.css"><script>"<img src=\'/kept\'>"</script>'
     b"<A HREF=/b>1 < 2 src=/text</A><img src='//elsewhere/c'><img src=d>"
+    b"url(/text)<style>a{b:url('/font');c:url(//elsewhere)}</style>"
 )
 EXPECTED = (
     b'<!doctype html><html><head>[shim]<link href="/p/a.css"><script>"<img src=\'/kept\'>"</script>'
     b"<A HREF=/p/b>1 < 2 src=/text</A><img src='//elsewhere/c'><img src=d>"
+    b"url(/text)<style>a{b:url('/p/font');c:url(//elsewhere)}</style>"
 )
 
 

@@ -17,11 +17,12 @@ localStorage.setItem("theme", "stored");
 fetch("/echo", {method: "PUT", body: "x", headers: {"X-Custom": "1"}})
   .then((response) => response.json()).then((echo) => seen(echo.method));
 new EventSource("events").onmessage = (event) => seen(event.data);
+new Worker("/worker.js").onmessage = (event) => seen(event.data);
 const socket = new WebSocket(`ws://${location.host}/socket`);
 socket.onopen = () => socket.send("echoed");
 socket.onmessage = (event) => seen(event.data);
 </script></body></html>"""
-PAGE_WORDS = ("relative", "absolute", "stored", "PUT", "first", "greeting", "echoed")
+PAGE_WORDS = ("relative", "absolute", "stored", "PUT", "first", "greeting", "echoed", "worker")
 MEBIBYTE = bytes(range(256)) * 4096
 progress = {"sent": 0, "streams": 0}
 
@@ -36,7 +37,7 @@ class Page(web.RequestHandler):
 class Script(web.RequestHandler):
     def get(self, name):
         self.set_header("Content-Type", "text/javascript")
-        self.finish(f"const {name} = '{name}';")
+        self.finish("postMessage('worker')" if name == "worker" else f"const {name} = '{name}'")
 
 
 @web.stream_request_body

@@ -18,11 +18,12 @@ from sky_jupyter.server.broker_client import ask_about_forward
 from sky_jupyter.server.proxy import headers as edit
 from sky_jupyter.server.proxy.headers import Headers
 from sky_jupyter.server.proxy.relay import Relay
-from sky_jupyter.server.proxy.rewriting import rewrite_html
+from sky_jupyter.server.proxy.rewriting import rewrite_css, rewrite_html
 from sky_jupyter.server.proxy.tunnel import PORT_HEADER, UPGRADE_HEADERS, UpgradedStream
 
 _SHIM = "/.sky-jupyter/shim.js"
 _PREFIX = re.compile(rf".*?/{PAGES_PATH}/\w+/([0-9a-f]+)(?:\.([\w-]+))?")
+_POLICY = "content-security-policy"
 _SANDBOX = "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads"
 # The user's credentials, for Jupyter or for a login proxy in front of it.
 _CREDENTIALS = (
@@ -70,20 +71,22 @@ class PrefixedRelay(Relay):
 
     def request_headers(self, headers: Headers) -> Headers:
         sent = [each for each in edit.without(headers, *_CREDENTIALS) if self._is_clean(each[1])]
-        if "text/html" in self.request.headers.get("Accept", ""):
+        if self._shown_type:
             # A page has to be read to be rewritten.
             sent = [*edit.without(sent, "accept-encoding"), ("Accept-Encoding", "identity")]
         return sent
 
     def response_headers(self, headers: Headers) -> Headers:
-        resized = ["content-length"] if self._is_page(headers) else []
+        resized = ["content-length"] if self._is_rewritten(headers) else []
         kept = edit.without(headers, *_ORIGIN_WIDE, *resized)
         # A second policy only adds to the first, so the application keeps its own.
         return [*kept, *self.own_headers(), ("X-Accel-Buffering", "no")]
 
     def response_body(self, headers: Headers, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        if not self._is_page(headers):
+        if not self._is_rewritten(headers):
             return body
+        if self._shown_type == "text/css":
+            return rewrite_css(body, self.prefix)
         prefix = escape(self.prefix)
         script_tag = (
             f'<script src="{prefix}{_SHIM}" data-prefix="{prefix}" '
@@ -91,11 +94,16 @@ class PrefixedRelay(Relay):
         )
         return rewrite_html(body, prefix, script_tag)
 
-    def _is_page(self, headers: Headers) -> bool:
-        """Only what a browser is about to show. HTML that a program fetches is left as it is."""
+    @property
+    def _shown_type(self) -> str | None:
+        """What a browser asks for in order to show it. What a program fetches is left as it is."""
+        wanted = self.request.headers.get("Accept", "").partition(",")[0]
+        return wanted if wanted in ("text/html", "text/css") else None
+
+    def _is_rewritten(self, headers: Headers) -> bool:
         return (
-            "text/html" in self.request.headers.get("Accept", "")
-            and "".join(edit.values(headers, "content-type")).lower().startswith("text/html")
+            self._shown_type is not None
+            and "".join(edit.values(headers, "content-type")).lower().startswith(self._shown_type)
             and edit.values(headers, "content-encoding") in ([], ["identity"])
             and not edit.values(headers, "content-range")
             and "attachment" not in "".join(edit.values(headers, "content-disposition"))
@@ -141,7 +149,12 @@ class SandboxedRelay(PrefixedRelay):
         return edit.without(super().request_headers(headers), "x-xsrftoken", "sec-fetch-*")
 
     def response_headers(self, headers: Headers) -> Headers:
-        kept = super().response_headers(edit.without(headers, "cross-origin-*"))
+        # The first such directive counts. In a sandbox, the shim starts workers from blobs.
+        headers = [
+            (name, f"worker-src blob:; {value}" if name.lower() == _POLICY else value)
+            for name, value in edit.without(headers, "cross-origin-*")
+        ]
+        kept = super().response_headers(headers)
         return [*kept, ("Access-Control-Expose-Headers", ", ".join({name for name, _ in kept}))]
 
 

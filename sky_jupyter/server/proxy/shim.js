@@ -80,4 +80,13 @@
     Object.defineProperty(window, name, { value: storage });
   }
   delete Navigator.prototype.serviceWorker;
+
+  // A worker must come from the page's own origin, which in a sandbox only a blob does.
+  window.Worker = class extends Worker {
+    constructor(address, options) {
+      const url = JSON.stringify(new URL(inside(address), document.baseURI));
+      const source = options?.type === "module" ? `import ${url}` : `importScripts(${url})`;
+      super(URL.createObjectURL(new Blob([source], { type: "text/javascript" })), options);
+    }
+  };
 })();
