@@ -11,6 +11,7 @@ import pytest
 import websocket
 
 import sky_jupyter as sky
+from sky_jupyter.sdk.clusters import autostop
 from sky_jupyter.sdk.forwards import close_forward, forward, list_forwards
 from tests.support import web_app
 from tests.support.waiting import eventually
@@ -279,3 +280,13 @@ def test_loading_the_pages_brings_no_heavy_library_into_jupyter():
     added = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "sky_jupyter.server.proxy.relay" in added
     assert {"h11", "httpx", "sqlalchemy", "cryptography", "asyncssh"}.isdisjoint(added)
+
+
+def test_a_connected_forward_does_not_keep_a_cluster_from_autostop(visit):
+    sky.launch(sky.Task(run="true"), "idle").wait(60)
+    # Local nodes share a loopback, so this reaches an application that is no job of its own.
+    connection = connect_socket(visit("localhost", "idle", forward("app").port))
+    assert connection.recv() == "greeting"
+    autostop("idle", 0.01)
+    eventually(lambda: sky.status("idle")[0].status == "STOPPED")
+    connection.shutdown()
