@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-_PREFIX = re.compile(rb"\r?\((?:head|worker\d{1,6}), rank=(\d{1,6})\) ")
+_PREFIX_WITH = rb"\((?:head|worker\d{1,6}), rank=%b\) "
+_PREFIX = re.compile(rb"\r?" + _PREFIX_WITH % rb"(\d{1,6})")
 _LONGEST_PREFIX = len(b"\r(worker123456, rank=123456) ")
 _SAMPLE_PREFIXES = (b"(head, rank=0) ", b"(worker0, rank=0) ")
 _NUMBER = re.compile(rb"\d+")
@@ -26,6 +27,9 @@ class RankFilter:
 
     def __init__(self, rank: int) -> None:
         self._rank = rank
+        unlabelled = b"|(?!%b)" % (_PREFIX_WITH % rb"\d{1,6}") if rank == 0 else b""
+        ours = _PREFIX_WITH % str(rank).encode() + unlabelled
+        self._our_line = re.compile(rb"^(?:%b)(.*\n)" % ours, re.MULTILINE)
         self._undecided = b""
         self._is_mid_line = False
         self._is_ours = rank == 0
@@ -33,16 +37,24 @@ class RankFilter:
 
     def feed(self, data: bytes) -> bytes:
         """Take the log's next bytes, cut anywhere."""
-        data, self._undecided = self._undecided + data, b""
-        segments = _SEGMENT.findall(data)[:-1]
-        if segments and self._begins_anew(segments[-1], len(segments) > 1):
-            self._undecided = segments.pop() if _may_become_prefix(segments[-1]) else b""
-        return b"".join(map(self._keep, segments))
+        start, end = data.find(b"\n") + 1, data.rfind(b"\n") + 1
+        kept, lines = self._feed_segments(data[:start]), data[start:end]
+        if self._owes_newline or b"\r" in lines:
+            return kept + self._feed_segments(data[start:])
+        # Plain whole lines are most of any log, and one pattern takes them all.
+        return kept + b"".join(self._our_line.findall(lines)) + self._feed_segments(data[end:])
 
     def flush(self) -> bytes:
         """At the log's end, return what was held back because a prefix might have followed."""
         rest, self._undecided = self._undecided, b""
         return self._keep(rest) if rest else b""
+
+    def _feed_segments(self, data: bytes) -> bytes:
+        data, self._undecided = self._undecided + data, b""
+        segments = _SEGMENT.findall(data)[:-1]
+        if segments and self._begins_anew(segments[-1], len(segments) > 1):
+            self._undecided = segments.pop() if _may_become_prefix(segments[-1]) else b""
+        return b"".join(map(self._keep, segments))
 
     def _begins_anew(self, segment: bytes, follows_another: bool) -> bool:
         return follows_another or not self._is_mid_line or segment.startswith(b"\r")

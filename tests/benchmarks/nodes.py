@@ -1,29 +1,21 @@
 """Starting a job on many nodes, on the local provider."""
 
 import os
-import time
 
 import psutil
 
 import sky_jupyter as sky
-from tests.benchmarks.harness import Result, benchmark, medians
+from tests.benchmarks.harness import Result, benchmark, medians, seconds
 from tests.support.homes import agents_of
 
 NODES = 16
 ROUNDS = 15
 
 
-def to_last_rank(cluster, num_nodes):
-    """From submitting until the first line of every rank has come back."""
-    began = time.perf_counter()
-    job = sky.exec(sky.Task(run="echo started", num_nodes=num_nodes), cluster)
-    lines, taken = 0, None
-    for update in job.follow():
-        lines += update.count(b"\n") if isinstance(update, bytes) else 0
-        if taken is None and lines == num_nodes:
-            taken = time.perf_counter() - began
-    job.raise_for_status()
-    return taken
+def whole_job(cluster, num_nodes):
+    """From submitting until every rank has started, printed and ended."""
+    task = sky.Task(run="echo started", num_nodes=num_nodes)
+    return seconds(lambda: sky.exec(task, cluster).wait())
 
 
 def cpu_seconds(agents):
@@ -40,7 +32,8 @@ def gang_start(folder):
     """Real workers each bring their own CPUs, and here they share this machine's.
 
     So the first row takes off the least time in which this machine's cores can do the work of
-    the 15 workers: their CPU time, divided by the cores. The head's own work stays in.
+    14 workers: their CPU time, divided by the cores. The head's work and one worker's stay in.
+    Jobs are timed to their end, since that is the span for which the CPU time is known.
     """
     sky.launch(sky.Task(run="true"), "one").wait()
     first = sky.launch(sky.Task(run="echo $SKY_JUPYTER_NODE_ID", num_nodes=NODES), "many")
@@ -50,9 +43,9 @@ def gang_start(folder):
     workers = [agent for agent in agents if agent.environ()["SKY_JUPYTER_NODE_ID"] in ids]
     assert len(workers) == NODES - 1
 
-    before = cpu_seconds(workers)
-    many, one = medians(ROUNDS, lambda: to_last_rank("many", NODES), lambda: to_last_rank("one", 1))
-    shared = (cpu_seconds(workers) - before) / ROUNDS / cores()
+    before = cpu_seconds(workers[1:])
+    many, one = medians(ROUNDS, lambda: whole_job("many", NODES), lambda: whole_job("one", 1))
+    shared = (cpu_seconds(workers[1:]) - before) / ROUNDS / cores()
     yield Result(
         f"Gang start on {NODES} nodes, less their shared CPU", many - shared, "One node", one, 3
     )

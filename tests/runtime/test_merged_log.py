@@ -49,8 +49,8 @@ def test_lines_are_labelled_and_a_rank_is_read_back_wherever_the_log_is_cut(
 
 
 def test_lines_without_a_prefix_belong_to_rank_zero():
-    log = WORKER + b"setup\nrun\n(he"
-    assert (only(0, [log]), only(1, [log])) == (b"run\n(he", b"setup\n")
+    log = WORKER + b"set\n" + WORKER + b"up\nrun\n(he"
+    assert (only(0, [log]), only(1, [log])) == (b"run\n(he", b"set\nup\n")
 
 
 def test_a_kill_in_any_write_loses_and_doubles_nothing(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 
 import sky_jupyter as sky
 from node_runtime.agent.incumbent import Incumbent
+from node_runtime.host.nodes import terminate_nodes
 from node_runtime.layout import Layout
 from sky_jupyter.client import Client
 from sky_jupyter.errors import JobFailed
@@ -78,6 +79,22 @@ def test_a_worker_that_cannot_start_is_named_and_holds_nothing_up(own_home):
     assert (job.logs(), sky.status()[0].status) == ("on the head\n", ClusterStatus.UP)
     lock.rmdir()
     eventually(lambda: sky.status()[0].reason is None)
+
+
+@pytest.mark.exhaustive
+def test_a_deleted_worker_fails_the_job_by_name_while_the_other_rank_hangs(own_home):
+    job = sky.launch(
+        sky.Task(run="echo $$ $SKY_JUPYTER_NODE_ID $HOME; sleep 600", num_nodes=2), "c"
+    )
+    (head_pid, _, _), (_, worker_id, home) = map(str.split, printed_by_each(job))
+    ledger = next(each for each in Path(home).parents if each.name == "local")
+    terminate_nodes(str(ledger), [worker_id])
+    eventually(lambda: worker_id in (sky.status()[0].reason or ""))
+    eventually(lambda: job.refresh().status.is_final)
+    assert (job.status, job.info.failed_rank) == (JobStatus.FAILED_DRIVER, 1)
+    assert worker_id in job.info.reason
+    assert not is_running(int(head_pid))
+    sky.down("c").wait(30)
 
 
 def test_stop_ends_every_rank_and_the_cluster_starts_again(sky_home):
