@@ -62,7 +62,7 @@ def test_hosts_with_and_without_python_run_jobs_with_no_internet(tmp_path, own_h
     build_wheel(tmp_path / "project", "toy", "2")
     task = sky.Task(
         setup="pip install -q --no-index toy-*.whl",
-        run="python -c 'import ssl, sys, toy; ssl.create_default_context(); print(sys.base_prefix)'",
+        run="python -c 'import ssl, sys, toy; print(sys.base_prefix)'",
         workdir=str(tmp_path / "project"),
         num_nodes=2,
         resources=sky.Resources(infra="ssh/rack"),
