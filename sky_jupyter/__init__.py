@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from sky_jupyter import aio
+    from sky_jupyter.bundle_files import BundleFile
     from sky_jupyter.client import Job, Operation, Reconnecting
+    from sky_jupyter.client.copying import Copied
     from sky_jupyter.errors import (
         BrokerUnavailable,
         ClusterNotUp,
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
         VersionMismatch,
         WaitTimeout,
     )
+    from sky_jupyter.pools import PoolInfo
     from sky_jupyter.records import (
         AutostopInfo,
         BrokerInfo,
@@ -46,6 +49,7 @@ if TYPE_CHECKING:
         ProviderInfo,
         SecretInfo,
     )
+    from sky_jupyter.sdk.bundles import export_bundle, import_bundle
     from sky_jupyter.sdk.clusters import (
         api_info,
         api_logs,
@@ -70,17 +74,23 @@ if TYPE_CHECKING:
         status,
         stop,
     )
+    from sky_jupyter.sdk.forwards import Forward, close_forward, forward, list_forwards
+    from sky_jupyter.sdk.pools import list_pools, local_down, local_up
+    from sky_jupyter.sdk.reach import cp, ssh, ssh_config
     from sky_jupyter.spec import Resources, Storage, StorageMode, StoreType, Task
 
 __all__ = [
     "AutostopInfo",
     "BrokerInfo",
     "BrokerUnavailable",
+    "BundleFile",
     "ClusterInfo",
     "ClusterNotUp",
     "ClusterStatus",
+    "Copied",
     "DiskFull",
     "EndpointInfo",
+    "Forward",
     "InvalidConfig",
     "InvalidTask",
     "Job",
@@ -93,6 +103,7 @@ __all__ = [
     "NotFound",
     "Notice",
     "Operation",
+    "PoolInfo",
     "ProviderInfo",
     "Reconnecting",
     "Resources",
@@ -115,25 +126,49 @@ __all__ = [
     "autostop",
     "cancel",
     "check",
+    "close_forward",
+    "cp",
     "delete_secret",
     "down",
     "download_logs",
     "endpoints",
     "exec",
+    "export_bundle",
+    "forward",
     "hook_logs",
+    "import_bundle",
     "job",
     "launch",
+    "list_forwards",
+    "list_pools",
     "list_secrets",
+    "local_down",
+    "local_up",
     "logs",
     "queue",
     "set_secret",
+    "ssh",
+    "ssh_config",
     "start",
     "status",
     "stop",
 ]
 
 # Lightest first, since a name is looked for in each in turn.
-_MODULES = ("errors", "records", "sdk.clusters", "client", "spec")
+_MODULES = (
+    "errors",
+    "records",
+    "sdk.clusters",
+    "client",
+    "spec",
+    "sdk.pools",
+    "sdk.bundles",
+    "sdk.forwards",
+    "sdk.reach",
+    "pools",
+    "bundle_files",
+    "client.copying",
+)
 
 if not TYPE_CHECKING:
 

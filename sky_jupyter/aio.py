@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
 
 from sky_jupyter.client.awaiting import in_thread
-from sky_jupyter.sdk import clusters
+from sky_jupyter.sdk import bundles, clusters, forwards, pools, reach
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -43,3 +43,14 @@ autostop = _awaitable(clusters.autostop)
 endpoints = _awaitable(clusters.endpoints)
 download_logs = _awaitable(clusters.download_logs)
 hook_logs = _awaitable(clusters.hook_logs)
+list_pools = _awaitable(pools.list_pools)
+local_down = _awaitable(pools.local_down)
+local_up = _awaitable(pools.local_up)
+export_bundle = _awaitable(bundles.export_bundle)
+import_bundle = _awaitable(bundles.import_bundle)
+close_forward = _awaitable(forwards.close_forward)
+forward = _awaitable(forwards.forward)
+list_forwards = _awaitable(forwards.list_forwards)
+cp = _awaitable(reach.cp)
+ssh = _awaitable(reach.ssh)
+ssh_config = _awaitable(reach.ssh_config)

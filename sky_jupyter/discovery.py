@@ -28,10 +28,13 @@ TOKEN_VARIABLE = "SKY_JUPYTER_TOKEN"
 HEARTBEAT_SECONDS = 30
 _START_SECONDS = 60
 
-# The broker outlives its starter and serves others, so it keeps only what a Python needs to run.
+# The broker outlives its starter and serves others, so it keeps only what a Python needs to run,
+# and to download the runtime's parts the way that this site does.
 _KEPT_VARIABLES = (
     *("HOME", "USER", "LOGNAME", "PATH", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE"),
     *("PYTHONPATH", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NETRC", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "CONDA_CHANNEL_ALIAS"),
 )
 
 
@@ -128,7 +131,11 @@ def _spawn(home: Home) -> None:
     """Start a broker. It closes its output once it answers, or writes its failure there."""
     import subprocess
 
-    environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name.upper() in _KEPT_VARIABLES or name.startswith("PIP_")
+    }
     if python_path := environment.get("PYTHONPATH"):
         folders = python_path.split(os.pathsep)
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))

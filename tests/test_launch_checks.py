@@ -224,6 +224,10 @@ for rate in (1, 1, 2):
 
 
 def test_a_mistyped_variable_is_not_stored_as_a_secret(kernel):
-    for line in ("secret set TOKEN=$nope", 'secret set TOKEN "{nope}"', "exec --secret T=$nope c x"):
+    for line in (
+        "secret set TOKEN=$nope",
+        'secret set TOKEN "{nope}"',
+        "exec --secret T=$nope c x",
+    ):
         assert "does not exist" in kernel.run(f"%sky {line}").error["evalue"]
     assert sky.list_secrets() == []

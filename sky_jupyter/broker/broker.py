@@ -23,6 +23,7 @@ from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.provider_set import ProviderSet
 from sky_jupyter.broker.reconciler import Reconciler
 from sky_jupyter.broker.secret_store import SecretStore
+from sky_jupyter.broker.ssh_config import keep_ssh_config
 from sky_jupyter.home import Home, user_name
 from sky_jupyter.nodes.agents import Agents
 from sky_jupyter.nodes.installer import Installer
@@ -37,13 +38,14 @@ _REFRESH_PATIENCE_SECONDS = 30
 
 
 class Broker:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, home: Home, parts: Parts) -> None:
+        self._home = home
         self.parts = parts
         # Stored, so that the home keeps its owner if the account is renamed.
         self.home_owner = _setting(parts.database, "owner", user_name())
         self._links = Links(parts, lambda cluster_id: self._clusters.wake(cluster_id))
         self._clusters: Reconciler = Reconciler(ClusterSteps(parts, self._links).step)
-        self._housekeeping: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
         self.admission = Admission(parts, self._wake)
         self.control = Control(parts, self._wake)
         self.listings = Listings(parts.database, self._links)
@@ -55,7 +57,8 @@ class Broker:
         with self.parts.database.read() as session:
             for key in session.scalars(select(Cluster.id).where(Cluster.live_name.is_not(None))):
                 self._clusters.wake(key)
-        self._housekeeping = asyncio.create_task(keep_house(self.parts))
+        ssh_config = keep_ssh_config(self.parts.database, self._home, self.home_owner)
+        self._chores = [asyncio.create_task(each) for each in (keep_house(self.parts), ssh_config)]
 
     async def refresh(self, owner: str, patterns: Sequence[str]) -> None:
         """Ask the providers now. One that is slow shows by its cluster's `observed_at`."""
@@ -67,8 +70,8 @@ class Broker:
 
     async def close(self) -> None:
         """Clusters and jobs go on."""
-        if self._housekeeping:
-            self._housekeeping.cancel()
+        for chore in self._chores:
+            chore.cancel()
         await self._clusters.close()
         await self._links.close_all()
         await self.parts.providers.close()

@@ -82,6 +82,8 @@ class ClusterSteps:
         if len(nodes) < cluster.num_nodes:
             lost = f"Only {len(nodes)} of its {cluster.num_nodes} nodes are left."
             raise ProviderError(ErrorKind.CAPACITY, lost, fix="Take it down and launch again.")
+        if NodeState.UNREACHABLE in states:
+            return await self._serve_what_answers(cluster, provider, nodes)
         if states != {NodeState.RUNNING}:
             changing = sorted(state.value for state in states - {NodeState.RUNNING})
             return self._wait(cluster, f"Its nodes are {' or '.join(changing)}.")
@@ -90,6 +92,18 @@ class ClusterSteps:
         if not self._links.is_open(cluster.id):
             await self._links.open(cluster, provider, nodes)
         return self._mark_up(cluster, nodes)
+
+    async def _serve_what_answers(
+        self, cluster: Cluster, provider: Provider, nodes: list[Node]
+    ) -> Step:
+        """An unreachable node is not a dead one, and the head may still have much to tell."""
+        if nodes[0].state is NodeState.RUNNING and not self._links.is_open(cluster.id):
+            await self._links.open(cluster, provider, nodes)
+        silent = [node for node in nodes if node.state is NodeState.UNREACHABLE]
+        causes = (
+            node.details.get("reason", f"Node {node.rank} does not answer.") for node in silent
+        )
+        raise ProviderError(ErrorKind.UNKNOWN_OUTCOME, " ".join(dict.fromkeys(causes)))
 
     async def _create(self, cluster: Cluster, provider: Provider) -> list[Node]:
         tags = {**cluster.wanted.get("labels", {}), **self._tags(cluster)}

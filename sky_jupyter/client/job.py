@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from node_runtime.frames import FrameReader
+from node_runtime.ranks import RankFilter
 from node_runtime.wire import JobStatus, from_json
 from sky_jupyter.client.awaiting import in_thread
 from sky_jupyter.client.connection import Connection, Reconnecting
@@ -128,6 +129,8 @@ class Job:
                     yield (only.feed(payload) if only else payload) or None
                 elif header["kind"] == "job":
                     self.info = from_json(JobInfo, header["job"])
+                    if only and self.info.status.is_final:
+                        yield only.flush() or None
                     yield self.info
                 elif header["kind"] == "end":
                     return

@@ -6,7 +6,6 @@ import contextlib
 from pathlib import Path
 
 from node_runtime.ranks import RankFilter
-
 from sky_jupyter.client.job import Job
 from sky_jupyter.errors import UsageError
 
@@ -25,7 +24,7 @@ def download_log(job: Job, folder: Path | None = None) -> Path:
         with contextlib.ExitStack() as files:
             whole = files.enter_context((target / "run.log").open("wb"))
             parts = [
-                (RankFilter(rank), files.enter_context((target / _file_name(rank)).open("wb")))
+                (RankFilter(rank), files.enter_context((target / f"tasks/{rank}.log").open("wb")))
                 for rank in ranks
             ]
             for update in job.follow(wait=False):
@@ -33,10 +32,8 @@ def download_log(job: Job, folder: Path | None = None) -> Path:
                     whole.write(update)
                     for only, file in parts:
                         file.write(only.feed(update))
+            for only, file in parts:
+                file.write(only.flush())
     except OSError as error:
         raise UsageError(f"The log cannot be saved in {target}: {error.strerror}.") from error
     return target
-
-
-def _file_name(rank: int) -> str:
-    return f"tasks/{rank}-{f'worker{rank}' if rank else 'head'}.log"

@@ -121,6 +121,11 @@ class _Files:
                     key="workdir",
                 )
             self._workdir = scan(path, what="workdir")
+        elif task.workdir:
+            from sky_jupyter.client.git_workdir import checkout
+
+            path = checkout(task.workdir, connection.home.path)
+            self._workdir = scan(path, what="workdir", use_gitignore=False)
         self._mounts = {
             destination: scan(
                 _resolve(source, "file_mounts"), what=f"file_mounts entry {destination!r}"

@@ -69,7 +69,7 @@ def serve(home: Home, on_ready: Callable[[], None]) -> None:
 
 
 async def _serve(home: Home, on_ready: Callable[[], None]) -> None:
-    broker = Broker(open_parts(home))
+    broker = Broker(home, open_parts(home))
     token = secrets.token_urlsafe(32)
     server = httpserver.HTTPServer(_application(home, broker, token), max_body_size=MAX_BODY_BYTES)
     (listener,) = netutil.bind_sockets(0, "127.0.0.1", backlog=1024)

@@ -109,6 +109,8 @@ class Cluster(Owned, Base):
     used: Mapped[bool] = mapped_column(default=False)
     # The last tree sent to each destination. Keeping them keeps the next upload small.
     trees: Mapped[dict[str, str]] = mapped_column(default=dict)
+    # Their fingerprints, which tell an edit from a notebook being saved.
+    fingerprints: Mapped[dict[str, str]] = mapped_column(default=dict)
     last_job_number: Mapped[int] = mapped_column(default=0)
     last_command: Mapped[str | None]
     created_at: Mapped[float]
@@ -150,6 +152,7 @@ class Job(Owned, Base):
     spec_id: Mapped[str | None]
     # The tree to put at each destination before it is queued.
     trees: Mapped[dict[str, str]]
+    fingerprints: Mapped[dict[str, str]]
 
     cell_key: Mapped[str | None] = mapped_column(index=True)
     # Tells a cell from the notebook's others, whatever is typed in it.
@@ -171,6 +174,8 @@ class Job(Owned, Base):
     failure_tail: Mapped[str | None]
     submitted_at: Mapped[float]
     started_at: Mapped[float | None]
+    # When we heard that `run` had begun, by our own clock.
+    running_at: Mapped[float | None]
     ended_at: Mapped[float | None]
 
 

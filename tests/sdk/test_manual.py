@@ -21,7 +21,7 @@ def test_the_examples_run(sky_home, capsys):
 
 def test_every_function_error_and_field_is_on_the_page():
     members = [getattr(sky, name) for name in sky.__all__ if name != "aio"]
-    names = [each.__name__ for each in members if each.__module__.endswith(("sdk", "errors"))]
+    names = [each.__name__ for each in members if re.search("sdk|errors", each.__module__)]
     for record in (sky.ClusterInfo, sky.JobInfo):
         names += [each.name for each in dataclasses.fields(record)]
     assert [name for name in names if not re.search(f"`{name}[`(]", PAGE)] == []

@@ -1,4 +1,6 @@
+import importlib
 import inspect
+import pkgutil
 import subprocess
 import sys
 
@@ -13,8 +15,9 @@ def test_every_public_name_exists():
 def test_every_function_is_exported_and_has_an_awaitable_twin():
     functions = {
         name
-        for name, member in vars(sdk).items()
-        if inspect.isfunction(member) and member.__module__ == sdk.__name__ and name[0] != "_"
+        for area in pkgutil.iter_modules(sdk.__path__, "sky_jupyter.sdk.")
+        for name, member in vars(importlib.import_module(area.name)).items()
+        if inspect.isfunction(member) and member.__module__ == area.name and name[0] != "_"
     }
     assert len(functions) > 10
     assert functions <= set(sky.__all__)

@@ -2,10 +2,13 @@
 
 import json
 import re
+import string
 from pathlib import Path
 
 import httpx
 import pytest
+from hypothesis import Phase, find, settings
+from hypothesis import strategies as st
 
 import sky_jupyter as sky
 from sky_jupyter import discovery
@@ -14,6 +17,15 @@ from sky_jupyter.records import API_PATH, VERSION_HEADER
 from sky_jupyter.server.routes import ROUTES
 
 METHODS = ("GET", "POST", "PUT", "DELETE")
+ALPHABET = f"/-{string.digits}{string.ascii_lowercase}"
+REPEATABLE = settings(derandomize=True, database=None, phases=[Phase.generate])
+GROUP = r"\((?:[^()]|\([^()]*\))*\)"
+
+
+def example_of(pattern):
+    return find(
+        st.from_regex(pattern, fullmatch=True, alphabet=ALPHABET), bool, settings=REPEATABLE
+    )
 
 
 @pytest.fixture
@@ -40,7 +52,7 @@ def events(api, **params):
 @pytest.mark.parametrize("authorization", ["", "token wrong", "token"])
 def test_no_route_answers_without_the_token(api, authorization):
     for pattern, handler in ROUTES:
-        path = re.sub(r"\(.*\)|\.\*", "a" * 32, pattern)
+        path = example_of(pattern)
         for method in METHODS:
             response = api.request(method, path, headers={"Authorization": authorization})
             assert response.status_code == 403, (method, handler)
@@ -56,7 +68,7 @@ def test_the_manual_lists_every_route():
     manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
     listed = set(re.findall(r"`(GET|POST|PUT|DELETE) (/[^`?]*)", re.sub(r"\{\w+\}", "*", manual)))
     assert listed == {
-        (method, re.sub(r"\(.*\)", "*", pattern))
+        (method, re.sub(GROUP, "*", pattern))
         for pattern, handler in ROUTES[:-1]
         for method in METHODS
         if method.lower() in vars(handler)

@@ -14,6 +14,7 @@ from sky_jupyter.broker.broker import Broker
 from sky_jupyter.broker.log_mirror import LogMirror
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.provider_set import ProviderSet
+from sky_jupyter.home import Home
 from sky_jupyter.providers import Account, Caller, Capability, Node, NodeState, Offer
 from sky_jupyter.state.database import Database
 from sky_jupyter.state.vault import Vault
@@ -294,6 +295,6 @@ class World:
             agents=life.guard(_FakeAgents(self.cloud)),
             now=asyncio.get_running_loop().time,
         )
-        self.broker = Broker(parts)
+        self.broker = Broker(Home(self._folder), parts)
         database.life = life
         self.broker.start()
