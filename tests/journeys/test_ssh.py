@@ -184,3 +184,18 @@ def test_a_host_whose_disk_fills_is_named_and_down_still_frees_it(tmp_path, own_
         sky.down("hog").wait(60)
         succeeds(sky.launch(sky.Task(run="true"), "train"))
         sky.down("train").wait(60)
+
+
+@pytest.mark.parametrize("down", [False, True])
+def test_idle_nodes_end_themselves_through_their_ledgers_with_the_broker_off(hosts, down):
+    def states():
+        ledgers = [path for host in hosts for path in host.home.glob(".sky-*/hosts/*/ledger.json")]
+        return [node["state"] for path in ledgers for node in json.loads(path.read_text())["nodes"]]
+
+    hosts.register()
+    succeeds(sky.launch(sky.Task(run="true", num_nodes=2), "train"))
+    sky.autostop("train", 0.05, down=down)
+    sky.api_stop()
+
+    eventually(lambda: states() == ([] if down else ["stopped"] * 2))
+    eventually(lambda: [each.status for each in sky.status()] == ([] if down else ["STOPPED"]))

@@ -26,8 +26,13 @@ def local(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def installer(tmp_path_factory):
-    return Installer(tmp_path_factory.mktemp("bundles"))
+def _bundles(tmp_path_factory):
+    return tmp_path_factory.mktemp("bundles")
+
+
+@pytest.fixture
+def installer(_bundles):
+    return Installer(_bundles)
 
 
 @pytest.fixture(scope="module")
