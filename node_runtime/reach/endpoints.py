@@ -21,7 +21,7 @@ from node_runtime.environment.variables import NODE_ID_VARIABLE, job_variables
 from node_runtime.errors import AgentRefused
 from node_runtime.layout import Layout
 from node_runtime.reach.messages import STDERR, STDOUT, Opening, Size
-from node_runtime.steps.shell import _PRELUDE
+from node_runtime.steps.shell import PRELUDE
 from node_runtime.wire import AgentConfig
 
 _SFTP_FOLDERS = "/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh:/usr/libexec/ssh:/usr/libexec"
@@ -93,7 +93,7 @@ async def _spawn(
     else:
         argv = [bash, "--norc", "-c", f'eval "$_SKY_PRELUDE"; {opening.command}']
         kept = f"{NODE_ID_VARIABLE} CUDA_VISIBLE_DEVICES"
-        variables |= {"_SKY_PRELUDE": _PRELUDE, "_SKY_KEPT": kept}
+        variables |= {"_SKY_PRELUDE": PRELUDE, "_SKY_KEPT": kept}
     return await asyncio.create_subprocess_exec(
         *wrap_command(layout.home, argv),
         stdin=streams[0],

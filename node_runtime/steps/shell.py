@@ -16,7 +16,7 @@ from node_runtime.wire import AgentConfig
 # `bash -i` would ignore SIGTERM and complain of the missing terminal, so `~/.bashrc` is read by
 # hand. It is told that the shell is interactive, since most return at once otherwise. It cannot
 # print, end the shell, change its folder or error handling, or override the task's variables.
-_PRELUDE = r"""
+PRELUDE = r"""
 if [[ -r ~/.bashrc ]]; then
     _sky_folder=$PWD _sky_names=($_SKY_KEPT) _sky_kept=()
     for _sky_name in "${_sky_names[@]}"; do _sky_kept+=("$_sky_name=${!_sky_name}"); done
@@ -51,7 +51,7 @@ def environment(config: AgentConfig, step: Step, marker: str) -> dict[str, str]:
     own = {**step.job.envs, **step.job.secrets, **node_variables(config, step), **markers}
     kept = " ".join(name for name in own if name.isascii() and name.isidentifier())
     beneath = job_variables(config, step.job.base_environment)
-    return {**beneath, **own, "_SKY_KEPT": kept, "_SKY_PRELUDE": _PRELUDE}
+    return {**beneath, **own, "_SKY_KEPT": kept, "_SKY_PRELUDE": PRELUDE}
 
 
 def node_variables(config: AgentConfig, step: Step) -> dict[str, str]:

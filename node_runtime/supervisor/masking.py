@@ -3,6 +3,7 @@
 MASK = b"********"
 # Hiding every "1" would ruin the log, and give the secret away.
 MIN_SECRET_BYTES = 4
+_MIN_LINE_BYTES = 8
 
 
 def is_maskable(secret: bytes) -> bool:
@@ -15,6 +16,10 @@ class Masker:
     def __init__(self, secrets: list[bytes]) -> None:
         # A secret read from a file ends in a newline, which the shell often drops.
         self._secrets = {secret.strip() for secret in secrets if is_maskable(secret)}
+        # An unquoted `echo`, or `head`, breaks up one of several lines. Short lines, such as a
+        # JSON key's braces, would hide ordinary output.
+        lines = (line.strip() for secret in secrets for line in secret.splitlines())
+        self._secrets |= {line for line in lines if len(line) >= _MIN_LINE_BYTES}
         self._held = b""
         # How much of what is held belongs to a secret whose mask has gone out already.
         self._covered = 0

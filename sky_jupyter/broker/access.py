@@ -46,7 +46,9 @@ class Access:
                     await changes.wait()
                     cluster = self._cluster(owner, cluster_name)
                 provider = self._parts.providers.get(cluster.provider)
-                return Reach(cluster.id, provider, link.nodes[rank], link.agents[rank])
+                for node, agent in zip(link.nodes, link.agents, strict=True):
+                    if node.rank == rank:
+                        return Reach(cluster.id, provider, node, agent)
         raise ClusterNotUp(
             f"Cluster {cluster.name!r} cannot be reached. {cluster.reason or ''}".strip(),
             fix=Run("status", cluster.name),

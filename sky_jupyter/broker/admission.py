@@ -194,7 +194,7 @@ class Admission:
             resources=job_spec.describe_reservation(spec, cluster),
             spec_id=vault.put(session, request.owner, to_json(spec)).id,
             trees=request.trees,
-            fingerprints={},
+            fingerprints={where: each.fingerprint for where, each in request.uploads.items()},
             num_nodes=spec.num_nodes,
             replaces=[],
             released=cluster.status is ClusterStatus.UP,

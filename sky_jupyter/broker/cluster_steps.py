@@ -79,10 +79,7 @@ class ClusterSteps:
             return _POLL
         if NodeState.STOPPED in states:
             return await self._after_stop(cluster, provider, nodes)
-        if len(nodes) < cluster.num_nodes:
-            lost = f"Only {len(nodes)} of its {cluster.num_nodes} nodes are left."
-            raise ProviderError(ErrorKind.CAPACITY, lost, fix="Take it down and launch again.")
-        if NodeState.UNREACHABLE in states:
+        if len(nodes) < cluster.num_nodes or NodeState.UNREACHABLE in states:
             return await self._serve_what_answers(cluster, provider, nodes)
         if states != {NodeState.RUNNING}:
             changing = sorted(state.value for state in states - {NodeState.RUNNING})
@@ -97,8 +94,12 @@ class ClusterSteps:
         self, cluster: Cluster, provider: Provider, nodes: list[Node]
     ) -> Step:
         """An unreachable node is not a dead one, and the head may still have much to tell."""
-        if nodes[0].state is NodeState.RUNNING and not self._links.is_open(cluster.id):
+        has_head = nodes[0].rank == 0 and nodes[0].state is NodeState.RUNNING
+        if has_head and not self._links.is_open(cluster.id):
             await self._links.open(cluster, provider, nodes)
+        if len(nodes) < cluster.num_nodes:
+            lost = f"Only {len(nodes)} of its {cluster.num_nodes} nodes are left."
+            raise ProviderError(ErrorKind.CAPACITY, lost, fix="Take it down and launch again.")
         silent = [node for node in nodes if node.state is NodeState.UNREACHABLE]
         causes = (
             node.details.get("reason", f"Node {node.rank} does not answer.") for node in silent
@@ -138,7 +139,12 @@ class ClusterSteps:
         """Fetch what a stopped head has not told us. Return whether it was asked."""
         with self._parts.database.read() as session:
             is_wanted = has_last_words(session, cluster)
-        if is_wanted and head.state is NodeState.STOPPED and can_reach(provider, head):
+        if (
+            is_wanted
+            and head.rank == 0
+            and head.state is NodeState.STOPPED
+            and can_reach(provider, head)
+        ):
             await collect(self._parts, cluster, provider, head)
             return True
         return False

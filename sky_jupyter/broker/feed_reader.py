@@ -71,7 +71,7 @@ class FeedReader:
         latest = {report.id: report for report in reports}
         with self._parts.database.write() as session:
             for job in jobs_of(session, self._cluster_id, Job.number.in_(latest), IS_ACTIVE):
-                transitions.apply_report(session, job, latest[job.number])
+                transitions.apply_report(session, job, latest[job.number], self._parts.now())
                 if job.status.is_final and job.number in self._paused_logs:
                     del self._paused_logs[job.number]
                     job.notes = [*job.notes, _LOG_CUT]

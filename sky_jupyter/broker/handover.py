@@ -7,6 +7,8 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+from sqlalchemy import or_
+
 from node_runtime.client import AgentClient
 from node_runtime.errors import AgentRefused
 from node_runtime.files.errors import TransferError
@@ -20,6 +22,8 @@ from sky_jupyter.state.queries import IS_ACTIVE, has_jobs, jobs_of, next_job_to_
 from sky_jupyter.state.signals import Waiter
 
 _PROGRESS_EVERY_SECONDS = 0.5
+# How long a job gets to load its code before an edit replaces it.
+_READING_SECONDS = 10
 
 
 class _Withdrawn(Exception):
@@ -73,6 +77,7 @@ class Handover:
         try:
             for other_id in job.replaces:
                 await self._wait_for_end(job, other_id)
+            await self._let_earlier_jobs_read(job)
             await self._push_files(job)
             await self._agent.submit(self._take_spec(job))
         except _Withdrawn:
@@ -93,6 +98,29 @@ class Handover:
                     return
                 self._explain(job, f"Waiting for job {other.number}, which it replaces, to end.")
                 await changes.wait()
+
+    async def _let_earlier_jobs_read(self, job: Job) -> None:
+        """Jobs share the workdir, so an edit must not arrive before those ahead have started."""
+        present = job.cluster.fingerprints
+        if all(present.get(where, new) == new for where, new in job.fingerprints.items()):
+            return
+        database = self._parts.database
+        while other := self._last_job_yet_to_read(job):
+            with database.signals.listen(other.id, job.id) as changes:
+                self._explain(
+                    job, f"Its files have changed, and wait for job {other.number} to get started."
+                )
+                changes.take()
+                await changes.wait(1)
+
+    def _last_job_yet_to_read(self, job: Job) -> Job | None:
+        is_starting = or_(
+            Job.running_at.is_(None), Job.running_at > self._parts.now() - _READING_SECONDS
+        )
+        with self._parts.database.read() as session:
+            earlier = (IS_ACTIVE, Job.number < job.number, is_starting)
+            jobs = jobs_of(session, self._cluster_id, *earlier)
+        return next((each for each in reversed(jobs) if each.fingerprints), None)
 
     async def _push_files(self, job: Job) -> None:
         self._progress_at = asyncio.get_running_loop().time()
@@ -118,6 +146,7 @@ class Handover:
             row = _still_wanted(session.get_one(Job, job.id))
             row.cluster.used = True
             row.cluster.trees = row.cluster.trees | row.trees
+            row.cluster.fingerprints = row.cluster.fingerprints | row.fingerprints
             sealed = session.get_one(Secret, row.spec_id)
             spec = from_json(JobSpec, self._parts.vault.reveal(sealed))
             return dataclasses.replace(spec, destinations=list(row.trees))

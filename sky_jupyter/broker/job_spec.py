@@ -15,7 +15,7 @@ from sky_jupyter.spec import Config, Resources, Task
 from sky_jupyter.state.describing import describe_cpus
 from sky_jupyter.state.models import Cluster
 from sky_jupyter.state.vault import Vault, named_secret
-from sky_jupyter.submission import Submission
+from sky_jupyter.submission import Submission, Upload
 
 WORKDIR = "~/sky_workdir"
 
@@ -35,11 +35,14 @@ class Request:
         return self.submission.verb == "launch"
 
     @property
-    def trees(self) -> dict[str, str]:
-        """The tree for each destination. The workdir goes first: a mount may lie inside it."""
+    def uploads(self) -> dict[str, Upload]:
+        """By destination. The workdir goes first: a mount may lie inside it."""
         workdir, mounts = self.submission.workdir, self.submission.mounts
-        uploads = {WORKDIR: workdir, **mounts} if workdir else mounts
-        return {destination: upload.tree_id for destination, upload in uploads.items()}
+        return {WORKDIR: workdir, **mounts} if workdir else mounts
+
+    @property
+    def trees(self) -> dict[str, str]:
+        return {destination: upload.tree_id for destination, upload in self.uploads.items()}
 
 
 def resolve_secrets(session: Session, vault: Vault, owner: str, task: Task) -> dict[str, str]:

@@ -14,7 +14,9 @@ from sky_jupyter.state.vault import discard_secret
 _WAITING = "Waiting for the cluster."
 
 
-def apply_report(session: Session, job: Job, report: JobReport) -> None:
+def apply_report(session: Session, job: Job, report: JobReport, now: float) -> None:
+    if report.status is JobStatus.RUNNING and job.running_at is None:
+        job.running_at = now
     # When we asked for the end, we know the reason better than the node does.
     ended_by_itself = report.status.is_final and report.status is not JobStatus.CANCELLED
     if ended_by_itself or not job.cancel_wanted:

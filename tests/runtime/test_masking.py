@@ -36,3 +36,9 @@ def test_ordinary_output_is_not_held_back():
 
     assert masker.feed(b"half\r 50%") == b"half\r 50%"
     assert masker.feed(b" hf_token") == b" " + MASK
+
+
+def test_each_line_of_a_long_secret_is_hidden_on_its_own():
+    masker = Masker([b"{\nfirst-line-of-it\r\nsecond-line-of-it\n}"])
+    shown = masker.feed(b"{ first-line-of-it second-line-of-it }\n") + masker.flush()
+    assert shown == b"{ ******** ******** }\n"

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import sky_jupyter as sky
+from node_runtime.host.nodes import list_nodes, terminate_nodes
 from tests.support.homes import agents_of, processes_of
 from tests.support.waiting import eventually, is_running, until_file
 
@@ -86,3 +87,14 @@ def test_a_job_that_empties_its_home_does_not_hang_the_cluster(own_home):
     job = sky.launch(sky.Task(run=script), "train")
     assert job.wait(60).is_final
     assert sky.exec(sky.Task(run="python -c pass"), "train").wait(60) == "SUCCEEDED"
+
+
+def test_a_new_broker_reaches_the_head_although_a_worker_is_gone(own_home):
+    job = sky.launch(sky.Task(run="echo; sleep 600", num_nodes=2), "train")
+    eventually(lambda: job.logs().count("\n") == 2)
+    kill_broker()
+    ledger = str(own_home / "providers/local")
+    terminate_nodes(ledger, [list_nodes(ledger, {})[1].id])
+
+    assert job.cancel().wait(60)[0].status.is_final
+    assert "Only 1 of its 2 nodes" in sky.status()[0].reason

@@ -270,3 +270,16 @@ def test_a_start_that_is_given_up_raises(sky_home):
     (sky_home / "config.yaml").write_text("provision: {timeout_seconds: 0.1}")
     with pytest.raises(sky.ClusterNotUp, match="agent did not start"):
         sky.start("train").wait(60)
+
+
+def test_each_queued_job_runs_the_files_that_it_was_submitted_with(tmp_path):
+    (work := tmp_path / "work").mkdir()
+    sky.launch(sky.Task(setup=until_file(tmp_path / "go")), "train")
+    jobs = []
+    for version in "ABC":
+        (work / "script").write_text(f"echo {version}")
+        jobs.append(sky.exec(sky.Task(workdir=work, run="sleep 0.2; sh script"), "train"))
+    eventually(lambda: "wait for job 2" in (jobs[1].refresh().reason or ""))
+
+    (tmp_path / "go").touch()
+    assert [output_of(job) for job in jobs] == ["A\n", "B\n", "C\n"]
