@@ -103,6 +103,12 @@ class JobInfo:
     # With several nodes: the rank that failed first, and the last lines that it printed.
     failed_rank: int | None = None
     failure_tail: str | None = None
+    # Where it ran, on what each node had, and the price of its whole cluster.
+    infra: str = ""
+    hardware: str = ""
+    hourly_usd: float = 0
+    # Equal for two jobs with the same task and files, whatever the values of their secrets.
+    task_hash: str = ""
 
 
 @dataclass(frozen=True)

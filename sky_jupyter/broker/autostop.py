@@ -25,7 +25,7 @@ _MAX_IDLE_MINUTES = 365 * 24 * 60
 def set_autostop(parts: Parts, cluster: Cluster, autostop: AutostopInfo | None) -> None:
     if autostop:
         _check(parts, cluster, autostop)
-    cluster.autostop, cluster.autostop_at = autostop and to_json(autostop), None
+    cluster.autostop, cluster.autostop_at = to_json(autostop) if autostop else None, None
     cluster.policy_version += 1
 
 

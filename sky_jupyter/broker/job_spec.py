@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import time
 from collections.abc import Mapping
@@ -39,6 +40,16 @@ class Request:
         """By destination. The workdir goes first: a mount may lie inside it."""
         workdir, mounts = self.submission.workdir, self.submission.mounts
         return {WORKDIR: workdir, **mounts} if workdir else mounts
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {destination: upload.fingerprint for destination, upload in self.uploads.items()}
+
+    @property
+    def task_hash(self) -> str:
+        """The same on any machine, so that two people can compare their receipts."""
+        text = json.dumps([self.task.to_yaml_config(), self.fingerprints], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     @property
     def trees(self) -> dict[str, str]:

@@ -62,7 +62,7 @@ class GuardedHandler(APIHandler):
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         error = _as_sky_error(kwargs.get("exc_info", (None, None))[1])
         self.set_status(status_code if status_code != 500 else error.http_status)
-        self.finish(json.dumps({"error": error_to_json(error), "message": str(error)}))
+        self.finish(error_body(error))
 
     def log_exception(
         self,
@@ -75,6 +75,10 @@ class GuardedHandler(APIHandler):
 
 
 Routes = list[tuple[str, type[web.RequestHandler]]]
+
+
+def error_body(error: SkyError) -> str:
+    return json.dumps({"error": error_to_json(error), "message": str(error)})
 
 
 def _as_sky_error(error: BaseException | None) -> SkyError:

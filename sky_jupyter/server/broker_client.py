@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tornado import web
+
 from sky_jupyter import discovery
-from sky_jupyter.errors import BrokerUnavailable, NotFound, error_from_json
+from sky_jupyter.errors import BrokerUnavailable, NotFound, UsageError, error_from_json
 from sky_jupyter.home import Home
-from sky_jupyter.records import API_PATH
+from sky_jupyter.records import API_PATH, VERSION_HEADER
 
 if TYPE_CHECKING:
     import httpx
@@ -29,6 +31,42 @@ def shared_client(settings: dict[str, Any], url: str) -> httpx.AsyncClient:
         )
     client: httpx.AsyncClient = settings[_CLIENT_SETTING]
     return client
+
+
+@contextlib.asynccontextmanager
+async def relayed(
+    handler: web.RequestHandler, route: str, headers: Mapping[str, str] | None = None
+) -> AsyncIterator[httpx.Response]:
+    """Make the handler's request of the broker, under the broker's token."""
+    import httpx
+
+    request = handler.request
+    if ".." in route.split("/"):
+        raise UsageError("A route cannot hold '..'.")
+    address = discovery.remote_broker() or await asyncio.to_thread(
+        discovery.ensure_broker, Home.from_environment()
+    )
+    headers = {**(headers or {}), "Authorization": f"token {address.token}"}
+    if version := request.headers.get(VERSION_HEADER):
+        headers[VERSION_HEADER] = version
+    arguments = tuple(
+        (name, value)
+        for name in request.query_arguments
+        # Jupyter's own hold the user's credentials.
+        if name not in ("token", "_xsrf")
+        for value in handler.get_query_arguments(name, strip=False)
+    )
+    try:
+        async with shared_client(handler.settings, address.url).stream(
+            request.method or "GET",
+            f"{address.url}/{API_PATH}{route}",
+            params=arguments,
+            content=request.body,
+            headers=headers,
+        ) as response:
+            yield response
+    except httpx.TransportError as error:
+        raise BrokerUnavailable(f"The broker does not answer: {error!r}.") from error
 
 
 async def ask_about_forward(

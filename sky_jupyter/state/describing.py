@@ -11,14 +11,13 @@ from sky_jupyter.state.models import Cluster, Job
 
 def describe_cluster(cluster: Cluster) -> ClusterInfo:
     offer = cluster.offer
-    place = (cluster.provider, offer.get("region"), offer.get("zone"))
     return ClusterInfo(
         id=cluster.id,
         name=cluster.name,
         status=cluster.status,
         target=cluster.target.value,
         owner=cluster.owner,
-        infra="/".join(filter(None, place)),
+        infra=_infra(cluster),
         resources=describe_offer(offer),
         num_nodes=cluster.num_nodes,
         hourly_usd=offer["hourly_usd"] * cluster.num_nodes,
@@ -35,6 +34,11 @@ def describe_cluster(cluster: Cluster) -> ClusterInfo:
         autostop=AutostopInfo(**cluster.autostop) if cluster.autostop else None,
         autostop_at=cluster.autostop_at if cluster.status is ClusterStatus.UP else None,
     )
+
+
+def _infra(cluster: Cluster) -> str:
+    place = (cluster.provider, cluster.offer["region"], cluster.offer["zone"])
+    return "/".join(filter(None, place))
 
 
 def describe_offer(offer: Mapping[str, Any]) -> str:
@@ -68,4 +72,8 @@ def describe_job(job: Job) -> JobInfo:
         num_nodes=job.num_nodes,
         failed_rank=job.failed_rank,
         failure_tail=job.failure_tail,
+        infra=_infra(job.cluster),
+        hardware=describe_offer(job.cluster.offer),
+        hourly_usd=job.cluster.offer["hourly_usd"] * job.cluster.num_nodes,
+        task_hash=job.task_hash,
     )

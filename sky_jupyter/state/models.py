@@ -147,6 +147,7 @@ class Job(Owned, Base):
     token: Mapped[str]
     name: Mapped[str | None]
     resources: Mapped[str]
+    task_hash: Mapped[str]
     num_nodes: Mapped[int]
     # The secret that holds its scripts and variables, until the node has them.
     spec_id: Mapped[str | None]

@@ -1,5 +1,6 @@
 """A user's Jupyter server has the routes by having the package, and guards them as its own."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -7,6 +8,8 @@ import sys
 
 import httpx
 import pytest
+from tornado.httpclient import HTTPClientError, HTTPRequest
+from tornado.websocket import websocket_connect
 
 import sky_jupyter as sky
 from sky_jupyter.records import API_PATH
@@ -64,3 +67,20 @@ def test_work_goes_through_jupyter_and_outlives_it(jupyter_url, tmp_path, monkey
     server.wait(60)
     (tmp_path / "go").touch()
     assert sky.job("train").wait(60) == "SUCCEEDED"
+
+
+def test_a_stream_comes_over_a_websocket_only_with_the_login(jupyter_url):
+    url = f"{jupyter_url[0].replace('http', 'ws')}/{API_PATH}/socket"
+
+    async def first_message(route, **headers):
+        socket = await websocket_connect(HTTPRequest(url + route, headers=headers))
+        try:
+            return await socket.read_message()
+        finally:
+            socket.close()
+
+    assert b"event: snapshot" in asyncio.run(first_message("/events?token=jupyters-own"))
+    refusal = asyncio.run(first_message(f"/jobs/{'0' * 32}/follow?token=jupyters-own"))
+    assert json.loads(refusal)["error"]["kind"] == "NotFound"
+    with pytest.raises(HTTPClientError, match="403"):
+        asyncio.run(first_message("/events"))

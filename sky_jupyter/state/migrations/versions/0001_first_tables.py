@@ -96,6 +96,7 @@ def upgrade() -> None:
         sa.Column("token", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=True),
         sa.Column("resources", sa.Text(), nullable=False),
+        sa.Column("task_hash", sa.Text(), nullable=False),
         sa.Column("num_nodes", sa.Integer(), nullable=False),
         sa.Column("spec_id", sa.Text(), nullable=True),
         sa.Column("trees", sa.JSON(), nullable=False),

@@ -1,0 +1,71 @@
+/** The API's records, as in `sky_jupyter/records.py`. Times are seconds since the epoch. */
+
+export interface Cluster {
+  id: string;
+  name: string;
+  status: 'INIT' | 'UP' | 'STOPPED' | 'DELETED';
+  target: 'up' | 'stopped' | 'down';
+  owner: string;
+  infra: string;
+  resources: string;
+  num_nodes: number;
+  hourly_usd: number;
+  created_at: number;
+  reason: string | null;
+  observed_at: number | null;
+  last_command: string | null;
+  notebook: string | null;
+  ports: number[];
+  labels: Record<string, string>;
+  deleted_at: number | null;
+  up_deadline: number | null;
+  node_ips: string[];
+  autostop: Autostop | null;
+  autostop_at: number | null;
+}
+
+export interface Autostop {
+  idle_minutes: number;
+  down: boolean;
+  wait_for: 'jobs_and_ssh' | 'jobs' | 'none';
+}
+
+export type JobStatus =
+  | 'INIT'
+  | 'PENDING'
+  | 'SETTING_UP'
+  | 'RUNNING'
+  | 'SUCCEEDED'
+  | 'FAILED'
+  | 'FAILED_SETUP'
+  | 'FAILED_DRIVER'
+  | 'CANCELLED';
+
+export interface Job {
+  id: number;
+  uid: string;
+  name: string | null;
+  status: JobStatus;
+  cluster: string;
+  cluster_id: string;
+  owner: string;
+  resources: string;
+  submitted_at: number;
+  started_at: number | null;
+  ended_at: number | null;
+  exit_code: number | null;
+  reason: string | null;
+  notes: string[];
+  notebook: string | null;
+  num_nodes: number;
+  failed_rank: number | null;
+  failure_tail: string | null;
+  infra: string;
+  hardware: string;
+  hourly_usd: number;
+  task_hash: string;
+}
+
+export function hasEnded(job: Job): boolean {
+  return !['INIT', 'PENDING', 'SETTING_UP', 'RUNNING'].includes(job.status);
+}

@@ -1,0 +1,6 @@
+import cells from './cells/plugins';
+import logs from './logs/plugins';
+import metrics from './metrics/plugins';
+import panel from './panel/plugins';
+
+export default [...panel, ...logs, ...metrics, ...cells];
