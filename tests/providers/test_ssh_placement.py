@@ -67,7 +67,8 @@ async def test_no_gpu_goes_to_two_clusters_even_from_two_brokers(rack, hosts, in
 
 async def test_a_host_that_cannot_make_its_node_leaves_none_on_the_others(rack, hosts):
     request = await rack.request(count=2)
-    hosts[1].run("touch .sky-jupyter/hosts" if not hosts.isolated else "chmod 500 .sky-jupyter")
+    await rack.provider.terminate(await rack.launch("before", count=2))
+    hosts[1].run("cd .sky-jupyter/hosts/* && rmdir nodes && touch nodes")
     with pytest.raises(ProviderError, match="box1"):
         await rack.provider.create(request, "token")
     assert homes_on(hosts[0]) == []

@@ -121,7 +121,8 @@ class SshHost:
 
     def run(self, script):
         """Return the output of a command line, which must succeed."""
-        argv = self.ssh_argv(script)
+        # Without isolation, sshd starts it in the real account's home.
+        argv = self.ssh_argv(f"cd; {script}")
         return subprocess.check_output(argv, stdin=subprocess.DEVNULL, text=True, timeout=60)
 
     def power_on(self):

@@ -41,10 +41,12 @@ async def on_all(works: Iterable[Awaitable[T]]) -> list[T]:
     return [each for each in outcomes if not isinstance(each, ProviderError)]
 
 
-def combined(failures: Sequence[ProviderError], heading: str = "") -> ProviderError:
+def combined(failures: Sequence[ProviderError]) -> ProviderError:
     """One error that names every cause. It may pass only if each of them may."""
     lasting = [each for each in failures if each.kind is not ErrorKind.UNKNOWN_OUTCOME]
     leading = (lasting or failures)[0]
-    lines = list(dict.fromkeys(filter(None, [heading, *map(str, failures)])))
+    lines = dict.fromkeys(map(str, failures))
     fixes = list(dict.fromkeys(each.fix for each in lasting or failures if each.fix))
-    return ProviderError(leading.kind, "\n".join(lines), fix="\n".join(fixes[:3]) or None)
+    # One way to make room is enough, whereas each host that refuses us needs its own mending.
+    shown = fixes[:1] if leading.kind is ErrorKind.CAPACITY else fixes
+    return ProviderError(leading.kind, "\n".join(lines), fix="\n".join(shown) or None)
