@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOCKED := $(VENV)/.locked
 READY := $(VENV)/.ready
+SIDEBAR := $(wildcard labextension/*.json) $(shell find labextension/src labextension/style -type f)
 # The notebook's kernel is then this environment's, whatever else is installed.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export JUPYTER_PREFER_ENV_PATH := 1
@@ -30,6 +32,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd labextension && npm run --silent lint
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(ONLY)
@@ -39,9 +42,13 @@ lock:
 	uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
 		--generate-hashes --no-header --no-annotate -o requirements.lock
 
-$(READY): pyproject.toml requirements.lock
+# Installing the project also builds the sidebar, with the Node that the lock brings.
+$(READY): $(LOCKED) pyproject.toml $(SIDEBAR)
+	$(BIN)/python -m pip install -q --no-deps --no-build-isolation -e .
+	touch $@
+
+$(LOCKED): requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sky-jupyter needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q --require-hashes -r requirements.lock
-	$(BIN)/python -m pip install -q --no-deps --no-build-isolation -e .
 	touch $@

@@ -79,6 +79,9 @@ class ClusterSteps:
             return _POLL
         if NodeState.STOPPED in states:
             return await self._after_stop(cluster, provider, nodes)
+        if cluster.used and nodes[0].state is NodeState.RUNNING:
+            # The head queues around a worker that is silent, and the link says which it is.
+            states.discard(NodeState.UNREACHABLE)
         if len(nodes) < cluster.num_nodes or NodeState.UNREACHABLE in states:
             return await self._serve_what_answers(cluster, provider, nodes)
         if states != {NodeState.RUNNING}:

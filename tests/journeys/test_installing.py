@@ -22,34 +22,42 @@ def run(*argv, **options):
 
 
 def built_wheel(folder):
-    """By way of the sdist, so that both are shown to be whole."""
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT)
+    run(sys.executable, "-m", "build", "--no-isolation", "--wheel", "--outdir", folder, ROOT)
     return next(folder.glob("*.whl"))
+
+
+def built_sdist(folder):
+    run(sys.executable, "-m", "build", "--no-isolation", "--sdist", "--outdir", folder, ROOT)
+    return next(folder.glob("*.tar.gz"))
 
 
 def git_url(folder):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_an_installed_copy_enables_itself_and_runs_the_quickstart(source, own_home, tmp_path):
+@pytest.fixture
+def path_without_node(tmp_path):
+    """Any use of the machine's own Node fails."""
+    (folder := tmp_path / "no-node").mkdir()
+    for name in ("node", "npm", "npx"):
+        (folder / name).write_text("#!/bin/sh\nexit 127\n")
+        (folder / name).chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("source", [built_wheel, built_sdist, git_url])
+def test_an_installed_copy_has_its_sidebar_and_runs_the_quickstart(
+    source, path_without_node, own_home, tmp_path
+):
     venv.create(tmp_path / "env")
     python = tmp_path / "env/bin/python"
     # The dependencies are borrowed. A path line does not read the `.pth` files behind it, so the
     # checkout's own editable install stays out of sight.
     (packages,) = (tmp_path / "env/lib").glob("*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    pip = [
-        python,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-build-isolation",
-        "--ignore-installed",
-    ]
-    run(*pip, source(tmp_path), cwd=tmp_path)
+    install = [python, "-m", "pip", "install", "--no-deps", "--ignore-installed", source(tmp_path)]
+    run(*install, cwd=tmp_path, env={**os.environ, "PATH": path_without_node})
     folder = shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
     variables = {**os.environ, "PATH": f"{python.parent}:{os.defpath}", "HOME": str(tmp_path)}
     there = {"cwd": folder, "env": variables}
