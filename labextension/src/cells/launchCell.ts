@@ -1,0 +1,89 @@
+/** What the launch form holds, what is wrong with it, and the cell that it becomes. */
+
+import { scalar, script } from './yaml';
+
+export const BLANK = {
+  cluster: '',
+  name: '',
+  infra: '',
+  cpus: '',
+  gpus: '',
+  nodes: '',
+  workdir: '',
+  setup: '',
+  run: '',
+  autostop: '',
+};
+
+export type Launch = typeof BLANK;
+export type Field = keyof Launch;
+export type Problems = Partial<Record<Field, string>>;
+
+const ABOVE_ZERO = String.raw`(?:[1-9]\d{0,5}(?:\.\d{1,6})?|0?\.(?=\d*[1-9])\d{1,6})`;
+
+// These accept nothing that sky_jupyter/spec refuses. Spaces around such a value mean nothing.
+const RULES: Partial<Record<Field, [RegExp, string]>> = {
+  // It is the only field on the magic's line, where this leaves nothing to quote or expand.
+  cluster: [
+    /^[A-Za-z](?:[\w.-]{0,61}[A-Za-z0-9])?$/,
+    "Use up to 63 letters, digits, '-', '_' and '.'. Start with a letter, and end with a letter or digit.",
+  ],
+  name: [
+    /^[A-Za-z0-9]+(?:[._-]{1,2}[A-Za-z0-9]+)*$/,
+    "Use letters and digits, joined by '.', '_' or '-'.",
+  ],
+  cpus: [new RegExp(`^${ABOVE_ZERO}\\+?$`), 'Give a count above 0, such as 4 or 4+.'],
+  gpus: [
+    new RegExp(`^(?:[A-Za-z][\\w.-]*|[1-9]\\d{0,3}[Gg][Bb]\\+?)(?::${ABOVE_ZERO})?$`),
+    'Give a model or a size, then a count above 0, such as A100:4 or 24GB+:1.',
+  ],
+  nodes: [/^[1-9]\d{0,5}$/, 'Give a whole number, 1 or more.'],
+  autostop: [/^(?:0|[1-9]\d{0,5})$/, 'Give a whole number of minutes, such as 30.'],
+};
+
+export function problemsOf(launch: Launch): Problems {
+  const problems: Problems = {};
+  for (const field of Object.keys(BLANK) as Field[]) {
+    const text = launch[field].trim();
+    const rule = RULES[field];
+    if (text && rule && !rule[0].test(text)) {
+      problems[field] = rule[1];
+    } else if (/[\0\p{Cs}]/u.test(text)) {
+      problems[field] = 'This holds a null or broken character. Delete it.';
+    }
+  }
+  if (/^\s*[A-Za-z][\w+.-]*:\/\//.test(launch.workdir)) {
+    problems.workdir = 'Give a folder on this machine, not a URL.';
+  }
+  if (taskLines(launch).length === 0) {
+    problems.run = 'Type the command to run.';
+  }
+  return problems;
+}
+
+/** For a launch with no problems. */
+export function launchCell(launch: Launch): string {
+  const cluster = launch.cluster.trim();
+  const cell = [`%%sky launch${cluster && ` -c ${cluster}`}`, ...taskLines(launch)].join('\n');
+  // IPython ends the last line only if it has text, and a script's last line may be empty.
+  return cell.endsWith('\n') ? `${cell}\n` : cell;
+}
+
+function taskLines(launch: Launch): string[] {
+  const entry = (key: string, text: string, write: (text: string) => string) =>
+    text.trim() ? [`${key}: ${write(text)}`] : [];
+  const resources = [
+    ...entry('infra', launch.infra, scalar),
+    ...entry('cpus', launch.cpus.trim(), String),
+    ...entry('accelerators', launch.gpus.trim(), scalar),
+    ...entry('autostop', launch.autostop.trim(), (minutes) => `${minutes}m`),
+  ];
+  return [
+    ...entry('name', launch.name.trim(), scalar),
+    ...(resources.length > 0 ? ['resources:', ...resources.map((line) => `  ${line}`)] : []),
+    ...entry('num_nodes', launch.nodes.trim(), String),
+    ...entry('workdir', launch.workdir, scalar),
+    ...entry('setup', launch.setup, script),
+    ...entry('run', launch.run, script),
+  ];
+}
