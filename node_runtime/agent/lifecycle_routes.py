@@ -22,7 +22,7 @@ class HooksHandler(Handler):
 
 class ActivityHandler(Handler):
     def get(self) -> None:
-        self.answer(self.parts.lifecycle.shell_activity())
+        self.answer(self.parts.lifecycle.activity())
 
 
 class EndHandler(Handler):

@@ -6,6 +6,8 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
+_ASK_AGAIN_SECONDS = 3
+
 
 class Tracker:
     def __init__(self, on_change: Callable[[], None]) -> None:
@@ -26,6 +28,15 @@ class Tracker:
         finally:
             self._open -= 1
             self.touch()
+
+    @property
+    def quiet_seconds(self) -> float | None:
+        return None if self._open else time.time() - self._last_at
+
+    def count_elsewhere(self, quiet_seconds: float | None) -> None:
+        """Take in another node's. What is open there counts until that node is asked again."""
+        ago = -_ASK_AGAIN_SECONDS if quiet_seconds is None else quiet_seconds
+        self.touch(time.time() - ago)
 
     @property
     def quiet_since(self) -> float | None:

@@ -37,6 +37,9 @@ _LAST_WORDS_SECONDS = 3
 # Jobs end in bursts, and looking at them all costs as much as the queue is long.
 _SETTLE_SECONDS = 0.2
 _RETRY_SECONDS = 30
+# A new agent may have been started for a job or a policy that has yet to arrive.
+_BEFORE_CONTACT_SECONDS = 60
+_AFTER_CONTACT_SECONDS = 3
 
 
 class Lifecycle:
@@ -49,8 +52,11 @@ class Lifecycle:
         self._shells = Tracker(self.notice)
         self._work = Tracker(self.notice)
         if not config.is_stopped:
-            self._memory.set_ending(False)
+            self._memory.set_ending(None)
         self._hooks: dict[str, asyncio.Task[None]] = {}
+        self._one_hook_at_a_time = asyncio.Lock()
+        self._not_before = time.time() + _BEFORE_CONTACT_SECONDS
+        self._has_refused_work = False
         self._state = State(self._memory.policy.version, hook_log=self._memory.hook_log)
         self._known: State | None = None
         self._news = asyncio.Condition()
@@ -66,7 +72,8 @@ class Lifecycle:
         self._changed.set()
 
     def admit_work(self) -> None:
-        if self._memory.is_ending:
+        if self._memory.ending:
+            self._has_refused_work = True
             raise AgentRefused(ENDING_STATUS, "The cluster is stopping, because it was idle.")
         self._work.touch()
 
@@ -80,18 +87,19 @@ class Lifecycle:
     @contextlib.contextmanager
     def shell_open(self) -> Iterator[None]:
         """Keeps the cluster up, unless its autostop waits only for jobs."""
-        if self._memory.is_ending:
+        if self._memory.ending:
             self.admit_work()
         with self._shells.during():
             yield
 
-    def shell_activity(self) -> Activity:
-        since = self._shells.quiet_since
-        return Activity(None if since is None else time.time() - since)
+    def activity(self) -> Activity:
+        return Activity(self._shells.quiet_seconds, self._work.quiet_seconds)
 
     async def answer(self, question: Question) -> State:
+        self._not_before = min(self._not_before, time.time() + _AFTER_CONTACT_SECONDS)
         if self._memory.learn(question):
-            self._hooks.clear()
+            self._forget_finished_hooks()
+        self.notice()
         await self._publish()
         async with self._news:
             self._known = question.known
@@ -99,7 +107,6 @@ class Lifecycle:
             differs = self._news.wait_for(lambda: self._state != question.known)
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(differs, LONG_POLL_SECONDS)
-        self.notice()
         return self._state
 
     async def run_hooks(self, event: str) -> State:
@@ -143,51 +150,62 @@ class Lifecycle:
         if policy.wait_for == "jobs_and_ssh":
             moments.append(self._shells.quiet_since)
         known = [moment for moment in moments if moment is not None]
-        return max(known) + policy.idle_seconds if len(known) == len(moments) else None
+        if len(known) < len(moments):
+            return None
+        return max(max(known) + policy.idle_seconds, self._not_before)
 
     async def _publish(self) -> None:
         memory = self._memory
         self._state = State(
-            memory.policy.version, self._ends_at(), self._memory.is_ending, memory.hook_log
+            memory.policy.version, self._ends_at(), self._memory.ending, memory.hook_log
         )
         async with self._news:
             self._news.notify_all()
 
     async def _end_if_idle(self) -> None:
-        await asyncio.gather(*map(self._count_shells_of, self._workers()))
+        await asyncio.gather(*map(self._count_activity_of, self._workers()))
         ends_at = self._ends_at()
         if ends_at is None or ends_at > time.time():
             return
-        self._memory.set_ending(True)
         try:
             await self._end_cluster()
         except Exception:
             logger.exception("Autostop failed, and will be tried again")
-            self._memory.set_ending(False)
-            await asyncio.sleep(_RETRY_SECONDS)
+            self._not_before = time.time() + _RETRY_SECONDS
+        self._memory.set_ending(None)
+        self._forget_finished_hooks()
 
-    async def _count_shells_of(self, worker: AgentClient) -> None:
+    async def _count_activity_of(self, worker: AgentClient) -> None:
         with contextlib.suppress(AgentError):
             answer = await worker.call("GET", "/v1/lifecycle/activity")
-            self._shells.touch(
-                time.time() - (from_json(Activity, json.loads(answer)).quiet_seconds or 0)
-            )
+            activity = from_json(Activity, json.loads(answer))
+            self._shells.count_elsewhere(activity.since_shell_seconds)
+            self._work.count_elsewhere(activity.since_transfer_seconds)
 
     async def _end_cluster(self) -> None:
+        """Returns only if the user changes the policy in time, which calls it off."""
         policy = self._memory.policy
         logger.info("The cluster has been idle for %g s", policy.idle_seconds)
+        event, self._has_refused_work = "down" if policy.down else "stop", False
+        self._memory.set_ending(event)
         await self._publish()
-        await self.run_hooks("down" if policy.down else "stop")
-        with contextlib.suppress(AgentError):
-            await self._scheduler.quiesce()
+        await self.run_hooks(event)
+        # The broker may have asked for the other event's hooks meanwhile.
+        async with self._one_hook_at_a_time:
+            if self._memory.policy is not policy:
+                return
+            with contextlib.suppress(AgentError):
+                await self._scheduler.quiesce()
         await self._wait_for_broker()
-        # Results that only this disk holds are worth more than its space. The broker deletes a
-        # cluster that stopped instead, once it has them.
-        delete = policy.down and self._is_collected()
+        if self._memory.policy is not policy:
+            return
+        # It stops instead while this disk holds results that are nowhere else, while a job waits
+        # to come, or while a worker is left over. The broker then finishes what is due.
+        delete = policy.down and self._is_collected() and not self._has_refused_work
         path = f"/v1/lifecycle/{'delete' if delete else 'stop'}"
         ends = [worker.call("POST", path) for worker in self._workers()]
-        await asyncio.gather(*ends, return_exceptions=True)
-        await self.end_this_node(delete=delete)
+        answers = await asyncio.gather(*ends, return_exceptions=True)
+        await self.end_this_node(delete=delete and all(type(each) is bytes for each in answers))
 
     async def _wait_for_broker(self) -> None:
         await self._publish()
@@ -203,7 +221,13 @@ class Lifecycle:
         return has_hook_log and max(self._scheduler.jobs, default=0) <= self._memory.collected
 
     async def _run_hooks(self, event: str) -> None:
-        log = await run_hooks(self._memory.policy, event, self._config, self._layout, self._steps)
-        if log:
-            self._memory.keep_hook_log(log)
-            await self._publish()
+        async with self._one_hook_at_a_time:
+            policy, earlier = self._memory.policy, self._memory.hook_log
+            follows_another = any(task.done() for task in self._hooks.values())
+            log = await run_hooks(policy, event, self._config, self._layout, self._steps)
+            if log:
+                self._memory.keep_hook_log(earlier + log if follows_another else log)
+                await self._publish()
+
+    def _forget_finished_hooks(self) -> None:
+        self._hooks = {event: task for event, task in self._hooks.items() if not task.done()}

@@ -20,12 +20,12 @@ class Memory:
         self.policy_at = time.time()
         self.collected = 0
         self.hook_log = ""
-        self.is_ending = False
+        self.ending: str | None = None
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             saved = json.loads(path.read_bytes())
             self.policy = from_json(Policy, saved["policy"])
             self.collected, self.hook_log = saved["collected"], saved["hook_log"]
-            self.is_ending = saved["is_ending"]
+            self.ending = saved["ending"]
 
     def learn(self, question: Question) -> bool:
         """Return whether the policy is new."""
@@ -41,9 +41,9 @@ class Memory:
         self.hook_log = log
         self._save()
 
-    def set_ending(self, is_ending: bool) -> None:
-        if is_ending != self.is_ending:
-            self.is_ending = is_ending
+    def set_ending(self, ending: str | None) -> None:
+        if ending != self.ending:
+            self.ending = ending
             self._save()
 
     def _save(self) -> None:
@@ -52,7 +52,7 @@ class Memory:
             "policy": to_json(self.policy),
             "collected": self.collected,
             "hook_log": self.hook_log,
-            "is_ending": self.is_ending,
+            "ending": self.ending,
         }
         partial = self._path.with_suffix(".partial")
         with contextlib.suppress(OSError):

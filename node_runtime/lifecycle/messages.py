@@ -37,8 +37,8 @@ class State:
     version: int = 0
     # By the node's clock. None while something keeps it up, or with no autostop.
     ends_at: float | None = None
-    # It is ending, or has stopped, because it was idle.
-    is_ending: bool = False
+    # "stop" or "down", if it is ending that way, or has stopped, because it was idle.
+    ending: str | None = None
     # The end of what the hooks printed when they last ran.
     hook_log: str = ""
 
@@ -63,7 +63,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Activity:
-    """A node's shells and transfers."""
+    """How long ago a node last had a shell and a transfer. None while one is open."""
 
-    # None while one is open.
-    quiet_seconds: float | None
+    since_shell_seconds: float | None
+    since_transfer_seconds: float | None

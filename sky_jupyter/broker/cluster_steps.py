@@ -77,6 +77,8 @@ class ClusterSteps:
         if cluster.autostopped and self._links.is_open(cluster.id):
             # The head ends its workers first, and the link breaks when it ends itself.
             return _POLL
+        if nodes[0].state is NodeState.UNREACHABLE:
+            return await self._serve_what_answers(cluster, provider, nodes)
         if NodeState.STOPPED in states:
             return await self._after_stop(cluster, provider, nodes)
         if cluster.used and nodes[0].state is NodeState.RUNNING:
@@ -133,7 +135,7 @@ class ClusterSteps:
                 _follow_own_stop(session, row, now)
             if row.target is not Target.UP:
                 return Wait(0)
-            row.restarting, row.autostopped = True, False
+            row.restarting, row.autostopped = True, None
             transitions.begin_usage(session, row, now)
         await provider.start(nodes)
         return Wait(0)
@@ -224,7 +226,7 @@ class ClusterSteps:
         log.warning("Cluster %s: %s", cluster.name, reason)
         is_final = isinstance(error, ProviderError) and error.kind not in _PASSING_ERRORS
         with self._updating(cluster) as (session, row, now):
-            if row.purge:
+            if cluster.purge:
                 purged = f"It was purged, and its nodes may still exist. {reason}"
                 transitions.forget_cluster(session, row, purged, now)
             elif row.target is cluster.target:
@@ -269,7 +271,12 @@ def _follow_own_stop(session: Session, cluster: Cluster, now: float) -> None:
         cluster.status, cluster.reason = ClusterStatus.INIT, "Starting."
         transitions.want_up(cluster, now + Config().provision_timeout_seconds)
     else:
-        deleted = bool(cluster.autostop and cluster.autostop["down"])
+        # Only as the head decided, and only if nothing has spoken against it since.
+        deleted = (
+            cluster.autostopped == "down"
+            and cluster.told_policy_version == cluster.policy_version
+            and not has_jobs(session, cluster.id, Job.log_is_cut.is_(True))
+        )
         target = Target.DOWN if deleted else Target.STOPPED
         because = autostop.explain_end(cluster, deleted=deleted)
         transitions.want_end(session, cluster, target, now, because)

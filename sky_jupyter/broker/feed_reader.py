@@ -74,4 +74,4 @@ class FeedReader:
                 transitions.apply_report(session, job, latest[job.number], self._parts.now())
                 if job.status.is_final and job.number in self._paused_logs:
                     del self._paused_logs[job.number]
-                    job.notes = [*job.notes, _LOG_CUT]
+                    job.notes, job.log_is_cut = [*job.notes, _LOG_CUT], True

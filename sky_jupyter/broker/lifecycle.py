@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import json
+from collections.abc import Awaitable
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -14,6 +15,7 @@ from node_runtime.lifecycle.messages import LONG_POLL_SECONDS, Answer, Policy, Q
 from node_runtime.wire import from_json, to_json
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.providers import Capability, Node, NodeState, Provider
+from sky_jupyter.records import ClusterStatus
 from sky_jupyter.state.models import Cluster, Job, Secret, Target
 from sky_jupyter.state.queries import IS_ACTIVE, has_jobs
 from sky_jupyter.state.signals import Waiter
@@ -21,12 +23,25 @@ from sky_jupyter.state.signals import Waiter
 # Lets a hook's timeout, and the ending of its processes, pass before we give up on the node.
 _HOOK_SLACK_SECONDS = 60
 _COLLECTION_POLL_SECONDS = 1
+_ENDING_REASONS = {
+    "stop": "It was idle, and is stopping itself.",
+    "down": "It was idle, and is deleting itself.",
+}
 
 
 def has_last_words(session: Session, cluster: Cluster) -> bool:
     """Whether a cluster that is about to end is worth connecting to first."""
     has_policy = cluster.used and bool(cluster.hooks_id or cluster.autostop)
     return has_policy or has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(True))
+
+
+def hook_seconds(parts: Parts, session: Session, cluster: Cluster) -> float:
+    """How long the hooks for the cluster's target may take, or 0 if none is to run."""
+    if cluster.purge or not cluster.used:
+        return 0
+    hooks = _policy(parts, session, cluster).hooks
+    seconds = sum(hook.timeout_seconds for hook in hooks if _event(cluster) in hook.events)
+    return seconds and seconds + _HOOK_SLACK_SECONDS
 
 
 def can_reach(provider: Provider, node: Node) -> bool:
@@ -52,23 +67,28 @@ class LifecycleSync:
                 await self._nudges.wait()
                 continue
             body = json.dumps(to_json(question)).encode()
-            asking = asyncio.ensure_future(self._ask("", body, 2 * LONG_POLL_SECONDS))
-            outdated = asyncio.ensure_future(self._until_outdated(question))
-            try:
-                done, _ = await asyncio.wait([asking, outdated], return_when="FIRST_COMPLETED")
-            finally:
-                asking.cancel()
-                outdated.cancel()
-            for finished in done:
-                finished.result()
+            asking = self._ask("", body, 2 * LONG_POLL_SECONDS)
+            await _first_of(asking, self._until_outdated(question))
 
     async def run_hooks(self, target: Target) -> None:
-        with self._parts.database.read() as session:
-            policy = self._policy(session, session.get_one(Cluster, self._cluster_id))
-        event = "stop" if target is Target.STOPPED else "down"
-        if seconds := sum(hook.timeout_seconds for hook in policy.hooks if event in hook.events):
-            await self._ask("", json.dumps(to_json(Question(policy=policy))).encode(), None)
-            await self._ask(f"/hooks/{event}", b"", seconds + _HOOK_SLACK_SECONDS)
+        """Return when they have run, or when the cluster is to be purged."""
+        with self._parts.database.write() as session:
+            cluster = session.get_one(Cluster, self._cluster_id)
+            seconds = hook_seconds(self._parts, session, cluster)
+            if cluster.target is not target or not seconds:
+                return
+            question = Question(policy=_policy(self._parts, session, cluster))
+            cluster.reason = f"Running its {_event(cluster)} hooks. `down --purge` skips them."
+        await self._ask("", json.dumps(to_json(question)).encode(), None)
+        await _first_of(self._ask(f"/hooks/{_event(cluster)}", b"", seconds), self._until_purged())
+
+    async def _until_purged(self) -> None:
+        with self._parts.database.signals.listen(self._cluster_id) as changes:
+            while True:
+                with self._parts.database.read() as session:
+                    if session.get_one(Cluster, self._cluster_id).purge:
+                        return
+                await changes.wait()
 
     async def ask_once(self) -> int:
         """Record the head's state, and return the highest job id that it knows."""
@@ -101,25 +121,13 @@ class LifecycleSync:
             is_autodown = bool(cluster.autostop and cluster.autostop["down"])
             self._awaits_results = is_autodown and first_active is not None
             collected = first_active - 1 if first_active else cluster.last_job_number
+            if is_autodown and has_jobs(session, cluster.id, Job.log_is_cut.is_(True)):
+                collected = 0
             return Question(
                 known=self._known if is_told else None,
-                policy=None if is_told else self._policy(session, cluster),
+                policy=None if is_told else _policy(self._parts, session, cluster),
                 collected_through=collected if is_autodown else 0,
             )
-
-    def _policy(self, session: Session, cluster: Cluster) -> Policy:
-        policy = Policy()
-        if cluster.hooks_id:
-            sealed = session.get_one(Secret, cluster.hooks_id)
-            policy = from_json(Policy, self._parts.vault.reveal(sealed))
-        if autostop := cluster.autostop:
-            policy = dataclasses.replace(
-                policy,
-                idle_seconds=autostop["idle_minutes"] * 60,
-                down=autostop["down"],
-                wait_for=autostop["wait_for"],
-            )
-        return dataclasses.replace(policy, version=cluster.policy_version)
 
     def _record(self, answer: Answer) -> None:
         state = answer.state
@@ -130,6 +138,38 @@ class LifecycleSync:
             cluster.told_policy_version = state.version
             # The node's clock may be anywhere.
             cluster.autostop_at = state.ends_at and self._parts.now() + state.ends_at - answer.now
-            cluster.autostopped = state.is_ending
+            if cluster.status is ClusterStatus.UP and state.ending != cluster.autostopped:
+                cluster.reason = state.ending and _ENDING_REASONS[state.ending]
+            cluster.autostopped = state.ending
             cluster.hook_log = state.hook_log or cluster.hook_log
         self._known = state
+
+
+def _policy(parts: Parts, session: Session, cluster: Cluster) -> Policy:
+    policy = Policy()
+    if cluster.hooks_id:
+        sealed = session.get_one(Secret, cluster.hooks_id)
+        policy = from_json(Policy, parts.vault.reveal(sealed))
+    if autostop := cluster.autostop:
+        policy = dataclasses.replace(
+            policy,
+            idle_seconds=autostop["idle_minutes"] * 60,
+            down=autostop["down"],
+            wait_for=autostop["wait_for"],
+        )
+    return dataclasses.replace(policy, version=cluster.policy_version)
+
+
+def _event(cluster: Cluster) -> str:
+    return "stop" if cluster.target is Target.STOPPED else "down"
+
+
+async def _first_of(*work: Awaitable[object]) -> None:
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    for task in done:
+        task.result()

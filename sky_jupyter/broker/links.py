@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from node_runtime.errors import AgentError, AgentUnreachable
 from node_runtime.wire import Interpreter, from_json
-from sky_jupyter.broker.lifecycle import can_reach, has_last_words
+from sky_jupyter.broker.lifecycle import can_reach, has_last_words, hook_seconds
 from sky_jupyter.broker.link import Link
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import SkyError
-from sky_jupyter.providers import Node, Provider, ProviderError
+from sky_jupyter.providers import Node, NodeState, Provider, ProviderError
 from sky_jupyter.state.models import Cluster
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class Links:
         self._wake_cluster = wake_cluster
         self._links: dict[str, Link] = {}
         self._short_lives: dict[str, int] = {}
+        self._hooks_due_by: dict[str, float] = {}
 
     def is_open(self, cluster_id: str) -> bool:
         return cluster_id in self._links and self._links[cluster_id].failure is None
@@ -65,17 +66,28 @@ class Links:
         """End the jobs gently and collect their last output, as far as the node allows."""
         with self._parts.database.read() as session:
             is_wanted = has_last_words(session, cluster)
+            patience = hook_seconds(self._parts, session, cluster)
+        hooks_due_by = self._hooks_due_by.setdefault(cluster.id, self._parts.now() + patience)
         try:
-            has_head = bool(nodes) and nodes[0].rank == 0 and can_reach(provider, nodes[0])
+            has_head = nodes[0].rank == 0 and can_reach(provider, nodes[0])
+            if patience and nodes[0].state is NodeState.UNREACHABLE:
+                raise AgentUnreachable("Its head does not answer.")
             if is_wanted and has_head and not self.is_open(cluster.id):
                 async with asyncio.timeout(_WIND_DOWN_PATIENCE_SECONDS):
                     await self.open(cluster, provider, nodes)
             if self.is_open(cluster.id):
                 await self._links[cluster.id].drain(cluster.target, _WIND_DOWN_PATIENCE_SECONDS)
         except (AgentError, ProviderError, SkyError, OSError) as error:
+            if patience and self._parts.now() < hooks_due_by:
+                # A hook may be saving the only copy of something, so a break must not end it.
+                raise SkyError(
+                    f"Its hooks are not known to have finished. {error}",
+                    fix="`down --purge` goes ahead without them.",
+                ) from error
             log.warning("Cluster %s: its last output was not collected: %r", cluster.name, error)
         finally:
             await self.close(cluster.id)
+        del self._hooks_due_by[cluster.id]
 
     def drop(self, cluster_id: str) -> Link | None:
         self._short_lives.pop(cluster_id, None)

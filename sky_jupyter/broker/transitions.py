@@ -77,7 +77,7 @@ def mark_up(session: Session, cluster: Cluster) -> None:
     if cluster.status is ClusterStatus.UP:
         return
     cluster.status, cluster.reason = ClusterStatus.UP, None
-    cluster.up_deadline, cluster.restarting, cluster.autostopped = None, False, False
+    cluster.up_deadline, cluster.restarting, cluster.autostopped = None, False, None
     for job in jobs_of(session, cluster.id, IS_ACTIVE):
         job.released = True
         if job.reason and job.reason.startswith(_WAITING):

@@ -87,8 +87,8 @@ class Cluster(Owned, Base):
     policy_version: Mapped[int] = mapped_column(default=0)
     told_policy_version: Mapped[int] = mapped_column(default=0)
     autostop_at: Mapped[float | None]
-    # The head has said that it is ending, or has ended, because it was idle.
-    autostopped: Mapped[bool] = mapped_column(default=False)
+    # "stop" or "down", once the head has said that it is ending that way because it was idle.
+    autostopped: Mapped[str | None]
     hook_log: Mapped[str | None]
 
     target: Mapped[Target]
@@ -168,6 +168,8 @@ class Job(Owned, Base):
 
     status: Mapped[JobStatus]
     reason: Mapped[str | None]
+    # Our copy lacks its end, for want of room, so the node must not delete itself.
+    log_is_cut: Mapped[bool] = mapped_column(default=False)
     notes: Mapped[list[str]] = mapped_column(default=list)
     exit_code: Mapped[int | None]
     # With several nodes: the rank that failed first, and the last lines that it printed.

@@ -187,3 +187,14 @@ async def test_a_launch_behind_a_stop_of_a_cluster_that_was_never_made_makes_it(
     world.broker.control.stop(OWNER, ["train"])
     await asyncio.sleep(0.5)
     assert (await world.ended(await world.submit("launch", 1))).status == "SUCCEEDED"
+
+
+@simulated
+async def test_purge_still_tries_to_delete_after_an_earlier_step_fails(world):
+    await running_job(world)
+    world.cloud.errors["stop"] = OUTAGE
+    world.broker.control.stop(OWNER, ["train"])
+    await asyncio.sleep(0.5)
+    world.broker.control.down(OWNER, ["train"], purge=True)
+    await world.until(lambda: world.cluster() is None)
+    assert world.cloud.nodes == {}

@@ -1,5 +1,6 @@
 """Autostop, autodown and hooks on real local nodes. Minutes are shortened to seconds."""
 
+import concurrent.futures
 import subprocess
 import sys
 import time
@@ -145,3 +146,96 @@ def test_an_autostop_that_makes_no_sense_is_refused(sky_home, options):
     with pytest.raises(sky.UsageError):
         sky.launch(sky.Task(run="true"), "train", **options)
     assert sky.status() == []
+
+
+def launch_with_held_hook(tmp_path, event, *more_hooks):
+    """The hook begins, waits for the file `go`, and ends."""
+    script = f"touch {tmp_path}/began; {until_file(tmp_path / 'go')}; touch {tmp_path}/ended"
+    hooks = [{"run": script, "events": [event]}, *more_hooks]
+    sky.launch(sky.Task(run="echo kept > file", hooks=hooks), "train").wait(60)
+
+
+def test_a_broken_link_does_not_cut_a_down_hook_short(sky_home, tmp_path):
+    launch_with_held_hook(tmp_path, "down")
+    down = sky.down("train")
+    eventually((tmp_path / "began").exists)
+    assert "hooks" in state_of("train")[1]
+    (agent,) = agents_of(sky_home)
+    agent.kill()
+    eventually(lambda: agents_of(sky_home) not in ([], [agent]))
+
+    (tmp_path / "go").touch()
+    down.wait(60)
+    assert (tmp_path / "ended").exists()
+
+
+def test_purge_is_the_way_out_of_a_hook_that_hangs(sky_home, tmp_path):
+    launch_with_held_hook(tmp_path, "stop")
+    sky.stop("train")
+    eventually((tmp_path / "began").exists)
+    sky.down("train", purge=True).wait(60)
+    assert [each.pid for each in processes_of(sky_home)] == [sky.api_info().pid]
+
+
+def test_cancelling_autodown_while_its_hook_runs_keeps_the_cluster(sky_home, tmp_path):
+    launch_with_held_hook(tmp_path, "down")
+    sky.autostop("train", 0, down=True)
+    eventually(lambda: state_of("train") == ("UP", "It was idle, and is deleting itself."))
+
+    sky.autostop("train", None)
+    (tmp_path / "go").touch()
+    eventually(lambda: state_of("train") == ("UP", None))
+    job = sky.exec(sky.Task(run="cat file"), "train")
+    assert (job.wait(60), job.logs()) == ("SUCCEEDED", "kept\n")
+
+
+def test_down_during_an_autostops_hook_runs_its_own_hook_too(sky_home, tmp_path):
+    launch_with_held_hook(tmp_path, "stop", {"run": f"touch {tmp_path}/down", "events": ["down"]})
+    sky.autostop("train", 0)
+    eventually((tmp_path / "began").exists)
+    down = sky.down("train")
+    eventually(lambda: "down hooks" in state_of("train")[1])
+    time.sleep(1)
+
+    (tmp_path / "go").touch()
+    down.wait(60)
+    assert (tmp_path / "ended").exists()
+    assert (tmp_path / "down").exists()
+
+
+def test_a_job_that_comes_during_autodown_runs_and_so_does_one_with_no_idle_time(
+    sky_home, tmp_path
+):
+    launch_with_held_hook(tmp_path, "down")
+    sky.autostop("train", 0, down=True)
+    eventually((tmp_path / "began").exists)
+    job = sky.exec(sky.Task(run="cat file"), "train")
+    eventually(lambda: job.refresh().reason)
+
+    (tmp_path / "go").touch()
+    assert (job.wait(60), job.logs()) == ("SUCCEEDED", "kept\n")
+
+
+def test_a_shell_on_a_worker_keeps_the_cluster_up(sky_home, tmp_path):
+    sky.launch(sky.Task(run="true", num_nodes=2), "train").wait(60)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        shell = pool.submit(sky.ssh, "train", f"touch {tmp_path}/open; sleep 10; echo end", rank=1)
+        eventually((tmp_path / "open").exists)
+        sky.autostop("train", 0)
+        assert shell.result().stdout == b"end\n"
+    eventually(lambda: state_of("train")[0] == "STOPPED")
+
+
+def test_autodown_with_a_silent_worker_is_finished_by_the_broker(own_home):
+    job = sky.launch(sky.Task(run="echo $SKY_JUPYTER_NODE_ID", num_nodes=2), "train")
+    job.wait(60)
+    worker_id = job.of_rank(1).logs().strip()
+    sky.autostop("train", 3 * TWO_SECONDS, down=True)
+    sky.api_stop()
+    for agent in agents_of(own_home):
+        if agent.environ()["SKY_JUPYTER_NODE_ID"] == worker_id:
+            agent.kill()
+
+    eventually(lambda: not processes_of(own_home))
+    eventually(lambda: state_of("train") is None)
+    assert list((own_home / "providers/local/nodes").iterdir()) == []
