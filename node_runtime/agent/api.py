@@ -10,7 +10,7 @@ from tornado import web
 from tornado.iostream import StreamClosedError
 
 from node_runtime import __version__, frames, wire
-from node_runtime.agent import cluster_routes, lifecycle_routes, reach_routes
+from node_runtime.agent import cluster_routes, lifecycle_routes, metrics_routes, reach_routes
 from node_runtime.agent.feed import Follower
 from node_runtime.agent.handler import Handler, Parts, parse
 from node_runtime.errors import AgentRefused
@@ -26,6 +26,7 @@ def application(parts: Parts) -> web.Application:
         "/v1/files/(plan|chunks|apply)": FilesHandler,
         **cluster_routes.ROUTES,
         **lifecycle_routes.ROUTES,
+        **metrics_routes.ROUTES,
         **reach_routes.ROUTES,
         ".*": UnknownHandler,
     }
