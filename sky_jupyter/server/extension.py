@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import sys
 from typing import TYPE_CHECKING
 
 from jupyter_server.utils import url_path_join
@@ -26,12 +28,22 @@ def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
         from sky_jupyter.server.forwarding import PAGES, ROUTES
 
         _add_routes(serverapp, PAGES_PATH, PAGES)
+        _configure_sidebar(serverapp)
     _add_routes(serverapp, API_PATH, ROUTES)
 
 
 def _add_routes(serverapp: ServerApp, below: str, routes: Routes) -> None:
     root = url_path_join(serverapp.base_url, below)
     serverapp.web_app.add_handlers(".*$", [(root + path, handler) for path, handler in routes])
+
+
+def _configure_sidebar(serverapp: ServerApp) -> None:
+    config = serverapp.web_app.settings.setdefault("page_config_data", {})
+    # The `jupyter` on a terminal's PATH may be another environment's, or missing.
+    config["skyJupyterCli"] = [sys.executable, "-P", "-m", "sky_jupyter.commands.cli"]
+    # A kernel may know its notebook by either path. Lab's own `serverRoot` is shortened with "~".
+    roots = (serverapp.root_dir, os.path.realpath(serverapp.root_dir))
+    config["skyJupyterRoots"] = [os.path.join(root, "") for root in roots]
 
 
 async def _start_jupyter_server_extension(serverapp: ServerApp) -> None:

@@ -1,0 +1,185 @@
+import { launchIcon, runIcon, stopIcon, terminalIcon } from '@jupyterlab/ui-components';
+import * as React from 'react';
+
+import { hasEnded, type Cluster, type Job } from '../api/records';
+import { Since, Until } from './clock';
+import { ClusterMenu } from './ClusterMenu';
+import { useSky } from './context';
+import {
+  Caret,
+  CommandButton,
+  Facts,
+  matches,
+  NoMatch,
+  PagedList,
+  Reason,
+  Status,
+} from './controls';
+import { PanelCommands } from './ids';
+import { JobRow } from './Jobs';
+import { NotebookLink } from './NotebookLink';
+import { isRunning, mayBill } from './store';
+import { duration, price } from './words';
+
+const PAGE_SIZE = 20;
+const INNER_PAGE_SIZE = 5;
+
+export function Clusters({ filter }: { filter: string }) {
+  const { store } = useSky();
+  const clusters = store.allClusters().filter((it) => matches(filter, it.name, it.status));
+  const row = (it: Cluster) => <ClusterRow key={it.id} cluster={it} jobs={store.jobsOf(it)} />;
+  return clusters.length ? (
+    <PagedList label="All clusters" items={clusters} pageSize={PAGE_SIZE} row={row} />
+  ) : (
+    <NoMatch />
+  );
+}
+
+interface RowProps {
+  cluster: Cluster;
+  jobs: readonly Job[];
+}
+
+const ClusterRow = React.memo(function ClusterRow({ cluster, jobs }: RowProps) {
+  const [isOpen, setOpen] = React.useState(false);
+  const { name, num_nodes, resources, notebook } = cluster;
+  return (
+    <li className="sky-panel-row sky-panel-cluster">
+      <div className="sky-panel-line">
+        <button
+          className="sky-panel-name"
+          title={name}
+          aria-expanded={isOpen}
+          onClick={() => setOpen(!isOpen)}
+        >
+          <Caret isOpen={isOpen} />
+          <span>{name}</span>
+        </button>
+        <TerminalButton cluster={cluster} rank={0} label={`Open a terminal on ${name}`} />
+        <PowerButton cluster={cluster} />
+        <ClusterMenu name={name} />
+      </div>
+      <Facts>
+        <Status status={cluster.status} />
+        {activity(cluster, jobs)}
+        {cost(cluster)}
+      </Facts>
+      <Reason text={cluster.reason} />
+      <Facts>
+        {num_nodes > 1 ? `${num_nodes} × (${resources})` : resources}
+        {cluster.infra}
+        <>
+          <Since time={cluster.created_at} units={1} /> old
+        </>
+        {mayBill(cluster) && cluster.autostop && <Countdown cluster={cluster} />}
+        {notebook && <NotebookLink notebook={notebook} />}
+      </Facts>
+      {isOpen && <Details cluster={cluster} jobs={jobs} />}
+    </li>
+  );
+});
+
+function activity(cluster: Cluster, jobs: readonly Job[]): string {
+  const running = jobs.filter(isRunning).length;
+  const waiting = jobs.filter((job) => !hasEnded(job)).length - running;
+  const parts = [running && `${running} running`, waiting && `${waiting} waiting`];
+  return parts.filter(Boolean).join(', ') || (cluster.status === 'UP' ? 'idle' : '');
+}
+
+function cost(cluster: Cluster): string {
+  if (cluster.hourly_usd === 0) {
+    return 'free';
+  }
+  return `${price(cluster.hourly_usd)}${mayBill(cluster) ? '' : ' when up'}`;
+}
+
+function Countdown({ cluster: { autostop, autostop_at } }: { cluster: Cluster }) {
+  const { down, idle_minutes } = autostop!;
+  const verb = down ? 'deletes itself' : 'stops';
+  return autostop_at === null ? (
+    <>{`${verb} after ${duration(idle_minutes * 60)} idle`}</>
+  ) : (
+    <strong>
+      {verb} in <Until time={autostop_at} />
+    </strong>
+  );
+}
+
+function PowerButton({ cluster: { name, target } }: { cluster: Cluster }) {
+  const args = { cluster: name };
+  if (target === 'down') {
+    return null;
+  }
+  return target === 'up' ? (
+    <CommandButton
+      icon={stopIcon}
+      label={`Stop ${name}`}
+      command={PanelCommands.stop}
+      args={args}
+    />
+  ) : (
+    <CommandButton
+      icon={runIcon}
+      label={`Start ${name}`}
+      command={PanelCommands.start}
+      args={args}
+    />
+  );
+}
+
+function TerminalButton({
+  cluster,
+  rank,
+  label,
+}: {
+  cluster: Cluster;
+  rank: number;
+  label: string;
+}) {
+  const command = PanelCommands.terminal;
+  const args = { cluster: cluster.name, rank };
+  return useSky().app.commands.isEnabled(command, args) ? (
+    <CommandButton icon={terminalIcon} label={label} command={command} args={args} />
+  ) : null;
+}
+
+function Details({ cluster, jobs }: RowProps) {
+  const labels = Object.entries(cluster.labels).map(([key, value]) => `${key}=${value}`);
+  return (
+    <div className="sky-panel-details">
+      {labels.length > 0 && <Facts>{labels}</Facts>}
+      <PagedList
+        label={`Nodes of ${cluster.name}`}
+        items={cluster.node_ips}
+        pageSize={INNER_PAGE_SIZE}
+        row={(ip, rank) => <NodeRow key={rank} cluster={cluster} rank={rank} ip={ip} />}
+      />
+      <PagedList
+        label={`Jobs of ${cluster.name}`}
+        items={jobs}
+        pageSize={INNER_PAGE_SIZE}
+        row={(job) => <JobRow key={job.uid} job={job} />}
+      />
+    </div>
+  );
+}
+
+function NodeRow({ cluster, rank, ip }: { cluster: Cluster; rank: number; ip: string }) {
+  const node = `node ${rank} of ${cluster.name}`;
+  return (
+    <li className="sky-panel-line">
+      <span className="sky-panel-node">
+        Node {rank} <span className="sky-panel-number">{ip}</span>
+      </span>
+      <TerminalButton cluster={cluster} rank={rank} label={`Open a terminal on ${node}`} />
+      {cluster.status === 'UP' && (
+        <CommandButton
+          icon={launchIcon}
+          label={`Open a port of ${node}`}
+          command={PanelCommands.port}
+          args={{ cluster: cluster.name, rank }}
+        />
+      )}
+    </li>
+  );
+}

@@ -1,0 +1,76 @@
+import { closeIcon } from '@jupyterlab/ui-components';
+import * as React from 'react';
+
+import { hasEnded, type Job } from '../api/records';
+import { Since } from './clock';
+import { useSky } from './context';
+import { CommandButton, Facts, matches, NoMatch, PagedList, Reason, Status } from './controls';
+import { PanelCommands } from './ids';
+import { NotebookLink } from './NotebookLink';
+import { duration, jobTitle } from './words';
+
+const PAGE_SIZE = 20;
+
+export function Jobs({ filter }: { filter: string }) {
+  const all = useSky().store.allJobs();
+  const jobs = filter ? all.filter((it) => matches(filter, it.name, it.cluster, it.status)) : all;
+  const row = (job: Job) => <JobRow key={job.uid} job={job} namesCluster />;
+  return jobs.length ? (
+    <PagedList label="All jobs" items={jobs} pageSize={PAGE_SIZE} row={row} />
+  ) : (
+    <NoMatch />
+  );
+}
+
+interface JobRowProps {
+  job: Job;
+  namesCluster?: boolean;
+}
+
+export const JobRow = React.memo(function JobRow({ job, namesCluster }: JobRowProps) {
+  const { commands } = useSky().app;
+  const args = { uid: job.uid };
+  return (
+    <li className="sky-panel-row sky-panel-job">
+      <div className="sky-panel-line">
+        <button
+          className="sky-panel-name"
+          title={`Show the log of ${jobTitle(job)}`}
+          onClick={() => void commands.execute(PanelCommands.log, args)}
+        >
+          <span>
+            {job.name ?? 'Job'} <span className="sky-panel-number">#{job.id}</span>
+          </span>
+        </button>
+        {!hasEnded(job) && (
+          <CommandButton
+            icon={closeIcon}
+            label={`Cancel ${jobTitle(job)}`}
+            command={PanelCommands.cancel}
+            args={args}
+          />
+        )}
+      </div>
+      <Facts>
+        <Status status={job.status} />
+        <Timing job={job} />
+        {namesCluster && `on ${job.cluster}`}
+        {!hasEnded(job) && job.resources}
+        {job.notebook && <NotebookLink notebook={job.notebook} />}
+      </Facts>
+      <Reason text={job.reason} />
+    </li>
+  );
+});
+
+function Timing({ job }: { job: Job }) {
+  if (job.ended_at === null) {
+    return <Since time={job.started_at ?? job.submitted_at} />;
+  }
+  return (
+    <>
+      <Since time={job.ended_at} units={1} /> ago
+      {job.started_at !== null && `, after ${duration(job.ended_at - job.started_at)}`}
+    </>
+  );
+}

@@ -1,0 +1,111 @@
+import { addIcon } from '@jupyterlab/ui-components';
+import * as React from 'react';
+
+import { CommandIds } from '../commandIds';
+import { Clock } from './clock';
+import { useSky } from './context';
+import { Caret, CommandButton } from './controls';
+import { SECTIONS, type Section } from './sections';
+import { price, totals } from './words';
+
+export function Sidebar() {
+  const { store } = useSky();
+  const [filter, setFilter] = React.useState('');
+  const sections = SECTIONS.filter((section) => section.size(store) > 0);
+  return (
+    <div className="sky-panel">
+      <div role="alert">{store.problem && <Problem />}</div>
+      {!store.isLoaded && !store.problem && <p className="sky-panel-hint">Connecting…</p>}
+      {store.isLoaded && sections.length === 0 && <Welcome />}
+      {sections.length > 0 && (
+        <Clock>
+          <Summary />
+          <div className="sky-panel-toolbar">
+            <input
+              type="search"
+              aria-label="Filter by name or status"
+              placeholder="Filter by name or status"
+              value={filter}
+              onChange={(event) => setFilter(event.target.value)}
+            />
+            <CommandButton icon={addIcon} label="Launch…" command={CommandIds.openLaunchForm} />
+          </div>
+          {sections.map((section) => (
+            <Foldable key={section.title} section={section} filter={filter.trim().toLowerCase()} />
+          ))}
+        </Clock>
+      )}
+    </div>
+  );
+}
+
+function Problem() {
+  const { store } = useSky();
+  return (
+    <p className="sky-panel-problem">
+      <strong>{store.problem}</strong> Trying again.
+      {store.clusters.size > 0 && ' Jobs go on meanwhile, and what is below may be out of date.'}
+    </p>
+  );
+}
+
+function Welcome() {
+  const { commands } = useSky().app;
+  return (
+    <div className="sky-panel-welcome">
+      <h2>No clusters</h2>
+      <p>A cell that starts with %%sky launch runs as a job, on this machine or on others.</p>
+      <button
+        className="jp-mod-styled jp-mod-accept"
+        onClick={() => void commands.execute(CommandIds.insertFirstCell)}
+      >
+        Insert a first cell
+      </button>
+      <button
+        className="sky-panel-link"
+        onClick={() => void commands.execute(CommandIds.openLaunchForm)}
+      >
+        Fill in a launch form
+      </button>
+    </div>
+  );
+}
+
+function Summary() {
+  const { runningJobs, clustersUp, hourlyUsd } = totals(useSky().store);
+  const figures = {
+    'Jobs running': runningJobs,
+    'Clusters on': clustersUp,
+    Costing: price(hourlyUsd),
+  };
+  return (
+    <dl className="sky-panel-summary">
+      {Object.entries(figures).map(([name, figure]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{figure}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+function Foldable({ section, filter }: { section: Section; filter: string }) {
+  const { store } = useSky();
+  const [isOpen, setOpen] = React.useState(true);
+  return (
+    <section className="sky-panel-section" aria-label={section.title} data-open={isOpen}>
+      <h2>
+        <button aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+          <Caret isOpen={isOpen} />
+          {section.title} <span className="sky-panel-size">{section.size(store)}</span>
+        </button>
+      </h2>
+      {isOpen && (
+        <div className="sky-panel-body">
+          <section.Body filter={filter} />
+        </div>
+      )}
+    </section>
+  );
+}

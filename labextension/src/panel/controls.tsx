@@ -1,0 +1,98 @@
+import { caretDownIcon, caretRightIcon, type LabIcon } from '@jupyterlab/ui-components';
+import * as React from 'react';
+
+import { useSky } from './context';
+
+export const Icon = React.memo(function Icon({ icon }: { icon: LabIcon }) {
+  return (
+    <span aria-hidden className="sky-panel-icon">
+      <icon.react tag="span" />
+    </span>
+  );
+});
+
+export function Caret({ isOpen }: { isOpen: boolean }) {
+  return <Icon icon={isOpen ? caretDownIcon : caretRightIcon} />;
+}
+
+type IconButtonProps = { icon: LabIcon; label: string } & React.ComponentProps<'button'>;
+
+export function IconButton({ icon, label, ...rest }: IconButtonProps) {
+  return (
+    <button className="sky-panel-action" title={label} aria-label={label} {...rest}>
+      <Icon icon={icon} />
+    </button>
+  );
+}
+
+interface CommandButtonProps {
+  icon: LabIcon;
+  label: string;
+  command: string;
+  args?: Record<string, string | number>;
+}
+
+export function CommandButton({ command, args, ...rest }: CommandButtonProps) {
+  const { commands } = useSky().app;
+  return <IconButton {...rest} onClick={() => void commands.execute(command, args)} />;
+}
+
+/** The colour only repeats the word. */
+export function Status({ status }: { status: string }) {
+  return (
+    <span className="sky-panel-status" data-status={status}>
+      {status}
+    </span>
+  );
+}
+
+/** A line of short facts, which wraps between them. Empty ones are left out. */
+export function Facts({ children }: React.PropsWithChildren) {
+  const facts = React.Children.toArray(children).filter(Boolean);
+  return (
+    <div className="sky-panel-facts">
+      {facts.map((fact, index) => (
+        <span key={index}>{fact} </span>
+      ))}
+    </div>
+  );
+}
+
+export function Reason({ text }: { text: string | null }) {
+  return text ? <div className="sky-panel-reason">{text}</div> : null;
+}
+
+interface PagedListProps<T> {
+  label: string;
+  items: readonly T[];
+  pageSize: number;
+  /** Returns an `li` with a key. */
+  row: (item: T, index: number) => React.ReactElement;
+}
+
+/** Renders a page of rows however many there are, and more when asked. */
+export function PagedList<T>({ label, items, pageSize, row }: PagedListProps<T>) {
+  const [limit, setLimit] = React.useState(pageSize);
+  const left = items.length - limit;
+  return (
+    <>
+      <ul aria-label={label}>{items.slice(0, limit).map(row)}</ul>
+      {left > 0 && (
+        <button
+          className="sky-panel-link sky-panel-more"
+          onClick={() => setLimit(limit + pageSize)}
+        >
+          Show {Math.min(left, pageSize)} more{left > pageSize && ` of ${left}`}
+        </button>
+      )}
+    </>
+  );
+}
+
+export function NoMatch() {
+  return <p className="sky-panel-hint">Nothing matches the filter.</p>;
+}
+
+export function matches(filter: string, ...texts: (string | null)[]): boolean {
+  return texts.some((text) => text?.toLowerCase().includes(filter));
+}

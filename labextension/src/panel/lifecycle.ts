@@ -1,0 +1,56 @@
+import { Dialog, showDialog } from '@jupyterlab/apputils';
+
+import { hasEnded, type Cluster, type Job } from '../api/records';
+import type { Sky } from './context';
+import { count, jobTitle, price } from './words';
+
+export async function startCluster(sky: Sky, cluster: Cluster): Promise<void> {
+  const cost = `It costs ${price(cluster.hourly_usd)} while it is up.`;
+  if (!cluster.hourly_usd || (await confirm(`Start ${cluster.name}?`, cost, 'Start', 'Cancel'))) {
+    await changeCluster(sky, 'start', cluster);
+  }
+}
+
+export async function stopCluster(sky: Sky, cluster: Cluster): Promise<void> {
+  const loss = jobsLost(sky, cluster);
+  const body = `${loss} Its disk is kept.`;
+  if (!loss || (await confirm(`Stop ${cluster.name}?`, body, 'Stop', 'Cancel'))) {
+    await changeCluster(sky, 'stop', cluster);
+  }
+}
+
+export async function downCluster(sky: Sky, cluster: Cluster): Promise<void> {
+  const body = `Its nodes and the files on them are deleted for good. ${jobsLost(sky, cluster)}`;
+  if (await confirm(`Delete ${cluster.name}?`, body, 'Delete', 'Cancel')) {
+    await changeCluster(sky, 'down', cluster);
+  }
+}
+
+export async function cancelJob({ api }: Sky, job: Job): Promise<void> {
+  const body = 'Its processes are ended. Its log and files are kept.';
+  if (await confirm(`Cancel ${jobTitle(job)}?`, body, 'Cancel Job', 'Keep Job')) {
+    await api.request('POST', `/jobs/${job.uid}/cancel`);
+  }
+}
+
+export async function changeCluster(sky: Sky, verb: string, cluster: Cluster, fields = {}) {
+  // The API goes by name, and another cluster may have taken it while a dialog was open.
+  if (!sky.store.clusters.has(cluster.id)) {
+    throw new Error(`Cluster ${cluster.name} has been deleted meanwhile. Nothing was changed.`);
+  }
+  await sky.api.request('POST', `/clusters/${verb}`, { names: [cluster.name], ...fields });
+}
+
+function jobsLost({ store }: Sky, cluster: Cluster): string {
+  const active = store.jobsOf(cluster).filter((job) => !hasEnded(job)).length;
+  return active ? `This cancels ${count(active, 'job')}.` : '';
+}
+
+async function confirm(title: string, body: string, yes: string, no: string): Promise<boolean> {
+  const buttons = [
+    Dialog.cancelButton({ label: no, ariaLabel: no }),
+    Dialog.warnButton({ label: yes, ariaLabel: yes }),
+  ];
+  // A stray Enter must not destroy or spend anything.
+  return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
+}

@@ -1,0 +1,82 @@
+import { Notification } from '@jupyterlab/apputils';
+import type { CommandRegistry } from '@lumino/commands';
+
+import type { Job } from '../api/records';
+import { CommandIds } from '../commandIds';
+import { PanelCommands } from './ids';
+import { count, jobTitle } from './words';
+
+const GATHER_MS = 300;
+// An end that comes this soon after another joins its notification.
+const BURST_MS = 3000;
+const SHOWN_MS = 8000;
+
+interface Burst {
+  id?: string;
+  ended: number;
+  failed: number;
+  /** The one whose log is offered: the first that failed, or else the last. */
+  job: Job;
+  lastAt: number;
+}
+
+/** Tells of jobs that end, with one notification for a burst of them. */
+export class EndNotifier {
+  private burst: Burst | null = null;
+  private isGathering = false;
+
+  constructor(private readonly commands: CommandRegistry) {}
+
+  add(job: Job): void {
+    const now = Date.now();
+    if (!this.burst || (!this.isGathering && now - this.burst.lastAt > BURST_MS)) {
+      this.burst = { ended: 0, failed: 0, job, lastAt: now };
+    }
+    const burst = this.burst;
+    burst.job = burst.failed ? burst.job : job;
+    burst.ended += 1;
+    burst.failed += Number(hasFailed(job));
+    burst.lastAt = now;
+    if (!this.isGathering) {
+      this.isGathering = true;
+      setTimeout(() => this.show(burst), GATHER_MS);
+    }
+  }
+
+  private show(burst: Burst): void {
+    this.isGathering = false;
+    const message = describe(burst);
+    const type = burst.failed ? 'error' : burst.job.status === 'SUCCEEDED' ? 'success' : 'info';
+    const options = { actions: this.actions(burst), autoClose: SHOWN_MS };
+    if (burst.id) {
+      Notification.update({ id: burst.id, message, type, ...options });
+    } else {
+      burst.id = Notification.emit(message, type, options);
+    }
+  }
+
+  private actions({ job, ended, failed }: Burst): Notification.IAction[] {
+    const log = {
+      label: ended === 1 ? 'Show log' : `Show ${failed ? 'first failure' : 'last log'}`,
+      caption: `Show the log of ${jobTitle(job)}`,
+      callback: () => void this.commands.execute(CommandIds.openLog, { uid: job.uid }),
+    };
+    const all = {
+      label: 'Show jobs',
+      callback: () => void this.commands.execute(PanelCommands.show),
+    };
+    return ended === 1 ? [log] : [log, all];
+  }
+}
+
+function hasFailed(job: Job): boolean {
+  return job.status.startsWith('FAILED');
+}
+
+function describe({ job, ended, failed }: Burst): string {
+  if (ended > 1) {
+    return `${count(ended, 'job')} ended${failed ? `, of which ${failed} failed` : ''}.`;
+  }
+  const how = failed ? 'failed' : job.status === 'SUCCEEDED' ? 'succeeded' : 'was cancelled';
+  return `J${jobTitle(job).slice(1)} ${how}.${failed && job.reason ? ` ${job.reason}` : ''}`;
+}

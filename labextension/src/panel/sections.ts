@@ -1,0 +1,19 @@
+import type { ComponentType } from 'react';
+
+import { Clusters } from './Clusters';
+import { Jobs } from './Jobs';
+import type { Store } from './store';
+
+export interface Section {
+  title: string;
+  /** Shown beside the title. A section with nothing in it is left out. */
+  size: (store: Store) => number;
+  /** Renders after each batch of events, unless folded. `filter` is in lower case. */
+  Body: ComponentType<{ filter: string }>;
+}
+
+/** From top to bottom. */
+export const SECTIONS: Section[] = [
+  { title: 'Clusters', size: (store) => store.clusters.size, Body: Clusters },
+  { title: 'Jobs', size: (store) => store.activeJobs.size + store.endedJobs.size, Body: Jobs },
+];

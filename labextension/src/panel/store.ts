@@ -1,0 +1,148 @@
+import { Signal } from '@lumino/signaling';
+
+import { hasEnded, type Cluster, type Job } from '../api/records';
+
+// Short enough that a change shows within 100 ms, and a flood still renders only so often.
+const BATCH_MS = 40;
+const NO_JOBS: readonly Job[] = [];
+
+interface Snapshot {
+  clusters: Cluster[];
+  jobs: Job[];
+}
+
+/** What the event stream has said. A record is replaced whole, so views can compare by identity. */
+export class Store {
+  /** Once for a batch of changes. */
+  readonly changed = new Signal<this, void>(this);
+  /** Never for a job that had ended before the page loaded. */
+  readonly jobEnded = new Signal<this, Job>(this);
+
+  /** By id. */
+  readonly clusters = new Map<string, Cluster>();
+  /** By uid, in the order of submission. */
+  readonly activeJobs = new Map<string, Job>();
+  /** By uid, in the order of ending. */
+  readonly endedJobs = new Map<string, Job>();
+  isLoaded = false;
+  /** Why the stream is broken, while it is. */
+  problem: string | null = null;
+
+  private readonly jobsByCluster = new Map<string, Map<string, Job>>();
+  private readonly sortedJobs = new Map<string, readonly Job[]>();
+  private readonly deletedClusters = new Set<string>();
+  private isBatching = false;
+  private announcedAt = -Infinity;
+
+  /** Kinds that this version does not know are left alone. */
+  apply(kind: string, data: unknown): void {
+    if (kind === 'snapshot') {
+      this.replaceAll(data as Snapshot);
+    } else if (kind === 'cluster') {
+      this.putCluster(data as Cluster);
+    } else if (kind === 'job') {
+      this.putJob(data as Job, (uid) => this.endedJobs.has(uid));
+    }
+    this.announce();
+  }
+
+  setProblem(problem: string | null): void {
+    if (problem !== this.problem) {
+      this.problem = problem;
+      this.announce();
+    }
+  }
+
+  /** Active ones first, then the newest. It is the same array until one of them changes. */
+  jobsOf(cluster: Cluster): readonly Job[] {
+    const jobs = this.jobsByCluster.get(cluster.id);
+    if (jobs && !this.sortedJobs.has(cluster.id)) {
+      const sorted = [...jobs.values()].sort((a, b) => urgency(b) - urgency(a) || b.id - a.id);
+      this.sortedJobs.set(cluster.id, sorted);
+    }
+    return this.sortedJobs.get(cluster.id) ?? NO_JOBS;
+  }
+
+  /** Those that run, then those that wait, then the last to end. */
+  allJobs(): Job[] {
+    const active = [...this.activeJobs.values()];
+    const waiting = active.filter((job) => !isRunning(job));
+    return active.filter(isRunning).concat(waiting, [...this.endedJobs.values()].reverse());
+  }
+
+  /** The newest first, and stopped ones last. */
+  allClusters(): Cluster[] {
+    return [...this.clusters.values()].sort(
+      (a, b) => Number(mayBill(b)) - Number(mayBill(a)) || b.created_at - a.created_at,
+    );
+  }
+
+  private replaceAll({ clusters, jobs }: Snapshot): void {
+    const known = new Set(this.endedJobs.keys());
+    const { activeJobs, endedJobs, jobsByCluster, sortedJobs } = this;
+    [this.clusters, activeJobs, endedJobs, jobsByCluster, sortedJobs].forEach((map) => map.clear());
+    clusters.forEach((cluster) => this.putCluster(cluster));
+    jobs.sort((a, b) => (a.ended_at ?? a.submitted_at) - (b.ended_at ?? b.submitted_at));
+    jobs.forEach((job) => this.putJob(job, (uid) => !this.isLoaded || known.has(uid)));
+    this.isLoaded = true;
+  }
+
+  private putCluster(cluster: Cluster): void {
+    if (cluster.status !== 'DELETED') {
+      this.clusters.set(cluster.id, cluster);
+      return;
+    }
+    for (const uid of this.jobsByCluster.get(cluster.id)?.keys() ?? []) {
+      this.activeJobs.delete(uid);
+      this.endedJobs.delete(uid);
+    }
+    [this.clusters, this.jobsByCluster, this.sortedJobs].forEach((map) => map.delete(cluster.id));
+    this.deletedClusters.add(cluster.id);
+  }
+
+  private putJob(job: Job, isOldNews: (uid: string) => boolean): void {
+    if (this.deletedClusters.has(job.cluster_id)) {
+      return;
+    }
+    const siblings = this.jobsByCluster.get(job.cluster_id) ?? new Map<string, Job>();
+    this.jobsByCluster.set(job.cluster_id, siblings.set(job.uid, job));
+    this.sortedJobs.delete(job.cluster_id);
+    if (!hasEnded(job)) {
+      this.activeJobs.set(job.uid, job);
+      return;
+    }
+    if (!isOldNews(job.uid)) {
+      this.jobEnded.emit(job);
+    }
+    this.activeJobs.delete(job.uid);
+    this.endedJobs.set(job.uid, job);
+  }
+
+  private announce(): void {
+    if (this.isBatching) {
+      return;
+    }
+    this.isBatching = true;
+    setTimeout(
+      () => {
+        this.isBatching = false;
+        this.announcedAt = performance.now();
+        this.changed.emit();
+      },
+      Math.max(0, this.announcedAt + BATCH_MS - performance.now()),
+    );
+  }
+}
+
+export function isRunning(job: Job): boolean {
+  return job.status === 'RUNNING' || job.status === 'SETTING_UP';
+}
+
+/** Until the provider confirms that it has stopped or gone. */
+export function mayBill(cluster: Cluster): boolean {
+  return cluster.status !== 'STOPPED';
+}
+
+function urgency(job: Job): number {
+  return isRunning(job) ? 2 : Number(!hasEnded(job));
+}
