@@ -21,7 +21,7 @@ def stop(home: Home) -> bool:
     if address is None:
         return False
     with contextlib.suppress(OSError):
-        home.stop_mark.touch()
+        home.stop_mark.write_text(str(address.pid))
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):
             os.kill(address.pid, number)
@@ -40,6 +40,15 @@ def is_being_replaced(home: Home) -> bool:
     except OSError:
         return False
     return is_recent and discovery.find_broker(home) is None
+
+
+def has_crashed(home: Home) -> bool:
+    """Whether the last broker, which is gone, neither shut down nor was told to."""
+    address = discovery.read_address(home)[0]
+    with contextlib.suppress(OSError):
+        if address and home.stop_mark.read_text() == str(address.pid):
+            return False
+    return address is not None
 
 
 def _has_successor(home: Home, address: discovery.BrokerAddress) -> bool:

@@ -7,7 +7,7 @@ import functools
 import glob
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from node_runtime.wire import from_json
@@ -15,6 +15,7 @@ from sky_jupyter import discovery
 from sky_jupyter.client import broker_process
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.job import Job
+from sky_jupyter.client.listing import Listing
 from sky_jupyter.client.operation import Operation
 from sky_jupyter.client.origin import Origin, default_cluster_name
 from sky_jupyter.client.settings import read_config
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from sky_jupyter.spec import Config, Task
 
 Names = str | Iterable[str]
+R = TypeVar("R")
 
 
 class Client:
@@ -75,13 +77,13 @@ class Client:
 
     def status(
         self, cluster_names: Names | None = None, *, refresh: bool = False
-    ) -> list[ClusterInfo]:
+    ) -> Listing[ClusterInfo]:
         names = _listed(cluster_names)
         if refresh:
             found = self.connection.send("POST", "/clusters/refresh", {"names": names})
         else:
             found = self.connection.get("/clusters", name=names)
-        return [from_json(ClusterInfo, each) for each in found]
+        return _listing(ClusterInfo, found)
 
     def cluster_names(self) -> list[str]:
         """For completion: never starts a broker, waits long or raises."""
@@ -92,9 +94,9 @@ class Client:
 
     def queue(
         self, cluster_names: Names | None = None, *, skip_finished: bool = False
-    ) -> list[JobInfo]:
+    ) -> Listing[JobInfo]:
         found = self.connection.get("/jobs", cluster=_listed(cluster_names), active=skip_finished)
-        return [from_json(JobInfo, each) for each in found]
+        return _listing(JobInfo, found)
 
     def job(self, cluster_name: str, job_id: int | None = None) -> Job:
         found = self.connection.get("/jobs/find", cluster=cluster_name, id=job_id)
@@ -130,19 +132,20 @@ class Client:
         autostop = flags and vars(flags)
         return self._change("start", cluster_names, config=self._config(), autostop=autostop)
 
-    def autostop(self, cluster_names: Names, wanted: AutostopInfo | None) -> list[ClusterInfo]:
+    def autostop(self, cluster_names: Names, wanted: AutostopInfo | None) -> Listing[ClusterInfo]:
         body = {"names": _listed(cluster_names), "autostop": wanted and vars(wanted)}
         found = self.connection.send("POST", "/clusters/autostop", body)
-        return [from_json(ClusterInfo, each) for each in found]
+        return _listing(ClusterInfo, found)
 
-    def endpoints(self, cluster_names: Names | None = None) -> list[EndpointInfo]:
-        return [
+    def endpoints(self, cluster_names: Names | None = None) -> Listing[EndpointInfo]:
+        found = [
             EndpointInfo(cluster.name, port, f"{f'[{ip}]' if ':' in ip else ip}:{port}")
             for cluster in self.status(cluster_names)
             if cluster.status is ClusterStatus.UP
             for ip in cluster.node_ips[:1]
             for port in cluster.ports
         ]
+        return Listing(EndpointInfo, found)
 
     def hook_log(self, cluster_name: str) -> str:
         return str(self.connection.get("/clusters/hook-log", name=cluster_name)["log"])
@@ -150,21 +153,21 @@ class Client:
     def down(self, cluster_names: Names, *, purge: bool = False) -> Operation[ClusterInfo]:
         return self._change("down", cluster_names, purge=purge)
 
-    def check(self, names: Names = ()) -> list[ProviderInfo]:
+    def check(self, names: Names = ()) -> Listing[ProviderInfo]:
         body = {
             "names": _listed(names),
             "config": self._config(),
             "environment": None if self.connection.remote else dict(os.environ),
         }
         found = self.connection.send("POST", "/providers/check", body)
-        return [from_json(ProviderInfo, each) for each in found]
+        return _listing(ProviderInfo, found)
 
     def set_secret(self, name: str, value: str) -> SecretInfo:
         found = self.connection.send("PUT", _secret_path(name), {"value": value})
         return from_json(SecretInfo, found)
 
-    def list_secrets(self) -> list[SecretInfo]:
-        return [from_json(SecretInfo, each) for each in self.connection.get("/secrets")]
+    def list_secrets(self) -> Listing[SecretInfo]:
+        return _listing(SecretInfo, self.connection.get("/secrets"))
 
     def delete_secret(self, name: str) -> None:
         self.connection.send("DELETE", _secret_path(name))
@@ -244,6 +247,10 @@ def _autostop_flags(
 ) -> AutostopFlags | None:
     flags = AutostopFlags(idle_minutes, down, wait_for)
     return None if flags == AutostopFlags() else flags
+
+
+def _listing(kind: type[R], found: Iterable[Any]) -> Listing[R]:
+    return Listing(kind, (from_json(kind, each) for each in found))
 
 
 def _listed(names: Names | None) -> list[str]:

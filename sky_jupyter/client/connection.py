@@ -33,6 +33,7 @@ T = TypeVar("T")
 _REQUEST_TIMEOUT = httpx.Timeout(120, connect=10)
 _REQUEST_ATTEMPTS = 4
 _STREAM_PATIENCE_SECONDS = 600
+STOPPED = "the broker was stopped"
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,24 @@ class Connection:
         position: Callable[[], Mapping[str, Any]],
         parse: Callable[[Iterator[bytes]], Iterator[T]],
         stall_seconds: float,
+        *,
+        outwait_stop: bool = False,
     ) -> Generator[T | Reconnecting, None, None]:
-        """Yield what `parse` finds until the caller stops, reopening at `position()` on a break."""
+        """Yield what `parse` finds until the caller stops, reopening at `position()` on a break.
+
+        With `outwait_stop`, a broker that was stopped on purpose is waited for, never started.
+        """
         heard_at, pause = time.monotonic(), 0.0
         while True:
+            address = self.find() if outwait_stop else None
+            if outwait_stop and address is None and not broker_process.has_crashed(self.home):
+                yield Reconnecting(STOPPED)
+                time.sleep(0.25)
+                heard_at = time.monotonic()
+                continue
             try:
                 timeout = httpx.Timeout(stall_seconds)
-                with self._open("GET", path, position(), None, timeout) as response:
+                with self._open("GET", path, position(), None, timeout, address) as response:
                     for item in parse(response.iter_bytes()):
                         yield item
                         heard_at, pause = time.monotonic(), 0.0
@@ -121,7 +133,7 @@ class Connection:
             time.sleep(pause)
             pause = min(2 * pause + 0.1, 2)
             while not self.remote and broker_process.is_being_replaced(self.home):
-                yield Reconnecting("the broker was stopped")
+                yield Reconnecting(STOPPED)
                 time.sleep(0.25)
 
     @contextlib.contextmanager

@@ -146,6 +146,10 @@ class _NodeSide:
         return answer[1:]
 
 
+def is_download(source: str) -> bool:
+    return bool(_split(source)[0])
+
+
 def _split(written: str) -> tuple[str, str]:
     """Return the cluster, which is empty for this machine, and the path."""
     if not written or "\0" in written:

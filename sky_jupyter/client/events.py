@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from node_runtime.wire import from_json
@@ -11,33 +13,68 @@ from sky_jupyter.client.connection import Connection, Reconnecting
 from sky_jupyter.client.settings import stall_seconds
 from sky_jupyter.records import ClusterInfo, JobInfo
 
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Replaces all that was known. It comes first, and when a cursor is too old to resume."""
+
+    clusters: list[ClusterInfo]
+    jobs: list[JobInfo]
+
+
 Record = ClusterInfo | JobInfo
+Event = Snapshot | Record | Reconnecting | None
 
 
 def watch(connection: Connection, ids: Sequence[str]) -> Generator[Record | None, None, None]:
     """Yield these clusters and jobs as they are, then each change, and None about each second."""
+    with contextlib.closing(follow(connection, ids)) as events:
+        for event in events:
+            if isinstance(event, Snapshot):
+                yield from event.clusters
+                yield from event.jobs
+            else:
+                yield None if isinstance(event, Reconnecting) else event
+
+
+def follow(
+    connection: Connection, ids: Sequence[str], *, outwait_stop: bool = False
+) -> Generator[Event, None, None]:
+    """Yield the events of these ids, or of everything, resuming by cursor. None is a heartbeat."""
     position: dict[str, Any] = {"id": list(ids)}
     stall = stall_seconds(connection.home)
-    for event in connection.stream("/events", lambda: position, _parse, stall):
-        if event is None or isinstance(event, Reconnecting):
-            yield None
-            continue
-        position["cursor"] = event["id"]
-        data = json.loads(event["data"])
-        if event["event"] == "snapshot":
-            yield from (from_json(ClusterInfo, each) for each in data["clusters"])
-            yield from (from_json(JobInfo, each) for each in data["jobs"])
-        elif event["event"] == "cluster":
-            yield from_json(ClusterInfo, data)
-        elif event["event"] == "job":
-            yield from_json(JobInfo, data)
+    stream = connection.stream(
+        "/events", lambda: position, _parse, stall, outwait_stop=outwait_stop
+    )
+    with contextlib.closing(stream):
+        for event in stream:
+            if event is None or isinstance(event, Reconnecting):
+                yield event
+            else:
+                position["cursor"] = event["id"]
+                yield _decode(event["event"], json.loads(event["data"]))
+
+
+def _decode(kind: str, data: Any) -> Event:
+    if kind == "snapshot":
+        return Snapshot(
+            [from_json(ClusterInfo, each) for each in data["clusters"]],
+            [from_json(JobInfo, each) for each in data["jobs"]],
+        )
+    if kind == "cluster":
+        return from_json(ClusterInfo, data)
+    return from_json(JobInfo, data) if kind == "job" else None
 
 
 def _parse(pieces: Iterator[bytes]) -> Iterator[dict[str, str] | None]:
     """Split server-sent events, as the broker writes them. A comment is a heartbeat."""
-    pending = b""
+    pending = bytearray()
     for piece in pieces:
-        *blocks, pending = (pending + piece).split(b"\n\n")
+        pending += piece
+        # A snapshot can take hundreds of pieces, so only the new one is searched.
+        if b"\n\n" not in pending[-len(piece) - 1 :]:
+            continue
+        *blocks, pending = pending.split(b"\n\n")
         for block in blocks:
             fields = dict(line.split(": ", 1) for line in block.decode().split("\n"))
             yield fields if "event" in fields else None

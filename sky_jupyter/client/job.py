@@ -106,18 +106,23 @@ class Job:
         response = self._connection.request("GET", f"{self._path}/log", params={"tail": tail})
         return response.content.decode(errors="replace")
 
-    def follow(self, *, tail: int | None = None, wait: bool = True) -> Iterator[Update]:
+    def follow(
+        self, *, tail: int | None = None, wait: bool = True, outwait_stop: bool = False
+    ) -> Iterator[Update]:
         """Yield each change and each piece of log, exactly once, across any break.
 
         `bytes` are log, a `JobInfo` is a change, and None comes when there is nothing new. It
-        ends with the job's final `JobInfo`; without `wait`, at the log's present end.
+        ends with the job's final `JobInfo`; without `wait`, at the log's present end. With
+        `outwait_stop`, it waits for a broker that was stopped on purpose, and does not start it.
         """
         only = None if self._rank is None else RankFilter(self._rank)
         if only and tail is not None:
             raise UsageError("One rank's log cannot be followed from its tail.")
         position: dict[str, Any] = {"tail": tail, "wait": wait}
         stall = stall_seconds(self._connection.home)
-        stream = self._connection.stream(f"{self._path}/follow", lambda: position, _frames, stall)
+        stream = self._connection.stream(
+            f"{self._path}/follow", lambda: position, _frames, stall, outwait_stop=outwait_stop
+        )
         with contextlib.closing(stream):
             for frame in stream:
                 if isinstance(frame, Reconnecting):

@@ -25,7 +25,7 @@ class Operation(Generic[R]):
 
     def __init__(self, connection: Connection, verb: str, items: list[R]) -> None:
         self._connection = connection
-        self._verb = verb
+        self.verb = verb
         self._items: dict[str, R] = {_id_of(item): item for item in items}
 
     @property
@@ -46,7 +46,7 @@ class Operation(Generic[R]):
         return in_thread(lambda abandoned: self._wait(None, None, abandoned)).__await__()
 
     def __repr__(self) -> str:
-        return f"<{self._verb}: {', '.join(map(_label, self.items)) or 'nothing to do'}>"
+        return f"<{self.verb}: {', '.join(map(_label, self.items)) or 'nothing to do'}>"
 
     def _wait(
         self,
@@ -67,7 +67,7 @@ class Operation(Generic[R]):
                     if abandoned.is_set() or (deadline and time.monotonic() >= deadline):
                         raise self._timed_out(timeout)
         for each in self.items:
-            _raise_if_not_started(self._verb, each)
+            _raise_if_not_started(self.verb, each)
         return self.items
 
     def _unsettled(self) -> list[str]:

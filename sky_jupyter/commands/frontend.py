@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sky_jupyter.errors import Run
 
 if TYPE_CHECKING:
     from sky_jupyter.client import Client, Job
-    from sky_jupyter.commands.views import Grid
+    from sky_jupyter.client.fleet import FleetState
+    from sky_jupyter.commands.views import Grid, Table
+    from sky_jupyter.records import ClusterInfo, JobInfo
 
 Progress = Callable[[str, int, int], None]
 
@@ -24,6 +26,24 @@ class Frontend(abc.ABC):
     # For a command whose answer is also an exit code. A notebook has no use for it.
     exit_code = 0
     cell_id: str | None = None
+    # Whether an output can stay current after its command. Only then are the next two called.
+    is_live = False
+
+    def show_live(
+        self,
+        table: Table,
+        records: Sequence[Any],
+        select: Callable[[FleetState], Sequence[Any]],
+        *,
+        verbose: bool,
+    ) -> None:
+        """Show `records` now, and from then on what `select` finds."""
+        raise NotImplementedError
+
+    def show_dashboard(
+        self, patterns: Sequence[str], clusters: Sequence[ClusterInfo], jobs: Sequence[JobInfo]
+    ) -> None:
+        raise NotImplementedError
 
     @property
     def client(self) -> Client:
@@ -63,7 +83,7 @@ class Frontend(abc.ABC):
         return None
 
     @abc.abstractmethod
-    def uploading(self) -> AbstractContextManager[Progress]: ...
+    def transferring(self, *, receiving: bool = False) -> AbstractContextManager[Progress]: ...
 
     @abc.abstractmethod
     def watch(

@@ -7,6 +7,7 @@ from sky_jupyter.commands.verbs import (
     api,
     bundles,
     clusters,
+    dashboard,
     forwards,
     jobs,
     pools,
@@ -24,6 +25,7 @@ TABLE = Group(
         tasks.EXEC,
         clusters.STATUS,
         jobs.QUEUE,
+        dashboard.DASHBOARD,
         jobs.LOGS,
         jobs.CANCEL,
         clusters.STOP,
@@ -39,5 +41,5 @@ TABLE = Group(
         secrets.SECRET,
         api.API,
     ),
-    unsupported="bench cost-report dashboard gpus jobs serve show-gpus storage volumes",
+    unsupported="bench cost-report gpus jobs serve show-gpus storage volumes",
 )

@@ -59,8 +59,8 @@ class Terminal(Frontend):
             return None
 
     @contextlib.contextmanager
-    def uploading(self) -> Iterator[Progress]:
-        meter = _UploadMeter(redraws=sys.stderr.isatty())
+    def transferring(self, *, receiving: bool = False) -> Iterator[Progress]:
+        meter = _Meter("Receiving" if receiving else "Sending", redraws=sys.stderr.isatty())
         try:
             yield meter.update
         finally:
@@ -78,10 +78,11 @@ class Terminal(Frontend):
             watcher.stream(tail=tail, follow=follow)
 
 
-class _UploadMeter:
-    """One redrawn line on a terminal, and an occasional one elsewhere. Quick uploads show none."""
+class _Meter:
+    """One redrawn line on a terminal, and an occasional one elsewhere. Quick copies show none."""
 
-    def __init__(self, *, redraws: bool) -> None:
+    def __init__(self, doing: str, *, redraws: bool) -> None:
+        self._doing = doing
         self._redraws = redraws
         self._due: float | None = None
         self._drawn = False
@@ -92,7 +93,8 @@ class _UploadMeter:
             return
         self._due = time.monotonic() + (0.1 if self._redraws else 10)
         self._drawn = self._redraws
-        line = f"Sending {one_line(what)}: {done_bytes / 1e6:.1f} of {total_bytes / 1e6:.1f} MB"
+        amount = f"{done_bytes / 1e6:.1f} of {total_bytes / 1e6:.1f} MB"
+        line = f"{self._doing} {one_line(what)}: {amount}"
         sys.stderr.write(f"\r{line}\x1b[K" if self._redraws else f"{line}\n")
         sys.stderr.flush()
 

@@ -48,3 +48,17 @@ def ago(moment: float | None) -> str | None:
 def timestamp(moment: float | None) -> str | None:
     """Return the local time, which unlike an age stays true in a saved notebook."""
     return None if moment is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def zoned_timestamp(moment: float) -> str:
+    """For a reader who may be somewhere else."""
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment))
+
+
+def span(seconds: float) -> str:
+    """A finished duration, with tenths while they matter."""
+    return f"{seconds:.1f}s" if 0 <= seconds < 10 else duration(seconds)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

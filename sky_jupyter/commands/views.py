@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Flag
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.text import display_width, one_line
+
+if TYPE_CHECKING:
+    from sky_jupyter.client.fleet import FleetState
 
 JSON = Flag("--json", "Print JSON.")
 OUTPUT = Flag(
@@ -54,9 +58,12 @@ class Column:
     verbose: bool = False
     # Left out when no row has anything in it.
     sparse: bool = False
+    # In place of `read`, for an output that stays on show: a time, where that gives an age.
+    lasting: Callable[[Any], object] | None = None
 
-    def cell(self, record: Any) -> str:
-        value = self.read(record) if self.read else getattr(record, self.title.lower())
+    def cell(self, record: Any, *, lasting: bool = False) -> str:
+        read = (self.lasting if lasting else None) or self.read
+        value = read(record) if read else getattr(record, self.title.lower())
         return "" if value is None else one_line(str(value))
 
 
@@ -83,14 +90,31 @@ class Table:
         else:
             front.write(self.empty)
 
-    def grid(self, records: Sequence[Any], *, verbose: bool = False) -> Grid:
+    def grid(self, records: Sequence[Any], *, verbose: bool = False, lasting: bool = False) -> Grid:
         columns = {}
         for column in self.columns:
             if verbose or not column.verbose:
-                cells = [column.cell(record) for record in records]
+                cells = [column.cell(record, lasting=lasting) for record in records]
                 if any(cells) or not column.sparse:
                     columns[column.title] = [cell or "-" for cell in cells]
         return Grid(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+class LiveTable(Table):
+    """A table that a notebook keeps current. `select` finds its records again after a change."""
+
+    def __init__(
+        self, *columns: Column, empty: str, select: Callable[[Arguments, FleetState], Sequence[Any]]
+    ) -> None:
+        super().__init__(*columns, empty=empty)
+        self._select = select
+
+    def present(self, front: Frontend, args: Arguments, data: Sequence[Any]) -> None:
+        if front.is_live and not wants_json(args):
+            select = functools.partial(self._select, args)
+            front.show_live(self, data, select, verbose=args.has(VERBOSE))
+        else:
+            super().present(front, args, data)
 
 
 class Text:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
 from IPython.core.magic import needs_local_scope, no_var_expand
 
+from sky_jupyter.notebook import formatters
 from sky_jupyter.notebook.transforms import SkyLine, keep_cell_as_typed
 
 if TYPE_CHECKING:
@@ -24,7 +26,8 @@ def load(shell: InteractiveShell) -> None:
 
         run_magic(shell, line, cell, local_ns or {})
 
-    unload(shell)
+    _unhook(shell)
+    formatters.register(shell)
     shell.register_magic_function(sky, "line_cell")
     # First, since IPython's own cleanups alter a cell's body.
     shell.input_transformers_cleanup.insert(0, keep_cell_as_typed)
@@ -33,6 +36,12 @@ def load(shell: InteractiveShell) -> None:
 
 
 def unload(shell: InteractiveShell) -> None:
+    _unhook(shell)
+    if live := sys.modules.get("sky_jupyter.notebook.live.output"):
+        live.end_all("The extension was unloaded.")
+
+
+def _unhook(shell: InteractiveShell) -> None:
     for kind in ("line", "cell"):
         shell.magics_manager.magics[kind].pop("sky", None)
     for hooks in (

@@ -9,6 +9,7 @@ from sky_jupyter.commands.arguments import Body
 from sky_jupyter.commands.dispatch import dispatch
 from sky_jupyter.commands.words import Line
 from sky_jupyter.errors import MAGIC_PREFIX, Run, SkyError
+from sky_jupyter.notebook.busy_kernel import answering_new_pages
 from sky_jupyter.notebook.frontend import Notebook
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ def run_magic(
     failure: BaseException
     try:
         words = Line.from_text(line, _variables(shell, local_names))
-        return dispatch(Notebook(_cell_id(shell)), words, body)
+        with answering_new_pages():
+            return dispatch(_front_end(shell), words, body)
     except SkyError as error:
         # A notebook also saves str(error), which would spell the fix for a terminal.
         if isinstance(error.fix, Run):
@@ -54,7 +56,9 @@ def _variables(shell: InteractiveShell, local_names: Mapping[str, object]) -> di
     }
 
 
-def _cell_id(shell: InteractiveShell) -> str | None:
+def _front_end(shell: InteractiveShell) -> Notebook:
     request = getattr(shell, "parent_header", None) or {}
     cell_id = request.get("metadata", {}).get("cellId")
-    return cell_id if isinstance(cell_id, str) else None
+    # A batch run, as by nbclient, has neither. Its tables stay as they were when their cell ran.
+    has_reader = bool(cell_id or request.get("content", {}).get("allow_stdin"))
+    return Notebook(cell_id if isinstance(cell_id, str) else None, is_live=has_reader)

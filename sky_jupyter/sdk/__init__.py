@@ -4,19 +4,12 @@ from __future__ import annotations
 
 import sys
 
-from sky_jupyter.client import Job
+
+def _register_rich_forms() -> None:
+    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+        from sky_jupyter.notebook import formatters
+
+        formatters.register(shell)
 
 
-def _show_live(shown: Job) -> None:
-    from sky_jupyter.notebook.display import show_live
-
-    show_live(shown)
-
-
-def _render_jobs_live() -> None:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if getattr(shell, "kernel", None):
-        shell.display_formatter.ipython_display_formatter.for_type(Job, _show_live)  # type: ignore[union-attr]
-
-
-_render_jobs_live()
+_register_rich_forms()

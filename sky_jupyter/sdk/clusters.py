@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sky_jupyter.client import Job, Operation, default_client
+from sky_jupyter.client import Job, Listing, Operation, default_client
 from sky_jupyter.records import (
     AutostopInfo,
     BrokerInfo,
@@ -52,14 +52,14 @@ def exec(task: Task, cluster_name: str | None = None) -> Job:
 
 def status(
     cluster_names: str | Iterable[str] | None = None, *, refresh: bool = False
-) -> list[ClusterInfo]:
+) -> Listing[ClusterInfo]:
     """List clusters, by name or glob. With `refresh`, ask their providers first."""
     return default_client().status(cluster_names, refresh=refresh)
 
 
 def queue(
     cluster_names: str | Iterable[str] | None = None, *, skip_finished: bool = False
-) -> list[JobInfo]:
+) -> Listing[JobInfo]:
     """List the jobs of these clusters, or of all, newest first."""
     return default_client().queue(cluster_names, skip_finished=skip_finished)
 
@@ -122,7 +122,7 @@ def autostop(
     *,
     down: bool = False,
     wait_for: str = "jobs_and_ssh",
-) -> list[ClusterInfo]:
+) -> Listing[ClusterInfo]:
     """Stop clusters, or with `down` delete them, once they are idle. None turns that off.
 
     Waits until the nodes have the setting, and from then on it holds with the broker off.
@@ -131,7 +131,7 @@ def autostop(
     return default_client().autostop(cluster_names, wanted)
 
 
-def endpoints(cluster_names: str | Iterable[str] | None = None) -> list[EndpointInfo]:
+def endpoints(cluster_names: str | Iterable[str] | None = None) -> Listing[EndpointInfo]:
     """List the open ports of clusters that are up, at the head's address."""
     return default_client().endpoints(cluster_names)
 
@@ -144,7 +144,7 @@ def down(cluster_names: str | Iterable[str], *, purge: bool = False) -> Operatio
     return default_client().down(cluster_names, purge=purge)
 
 
-def check(providers: str | Iterable[str] = ()) -> list[ProviderInfo]:
+def check(providers: str | Iterable[str] = ()) -> Listing[ProviderInfo]:
     """Test and enable the named providers. With none, only report on them all."""
     return default_client().check(providers)
 
@@ -154,7 +154,7 @@ def set_secret(name: str, value: str) -> SecretInfo:
     return default_client().set_secret(name, value)
 
 
-def list_secrets() -> list[SecretInfo]:
+def list_secrets() -> Listing[SecretInfo]:
     """List the stored secrets, without their values."""
     return default_client().list_secrets()
 

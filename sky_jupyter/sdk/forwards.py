@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sky_jupyter.client import forwards
+from sky_jupyter.client import Listing, forwards
 from sky_jupyter.client.forwards import Forward as Forward
 from sky_jupyter.forward_records import DEFAULT_EXPIRES_MINUTES, ForwardRequest
 
@@ -26,9 +26,9 @@ def forward(
     )
 
 
-def list_forwards() -> list[Forward]:
+def list_forwards() -> Listing[Forward]:
     """List the open forwards, oldest first."""
-    return forwards.list_forwards()
+    return Listing(Forward, forwards.list_forwards())
 
 
 def close_forward(forward_id: str) -> None:

@@ -48,7 +48,7 @@ class ScriptedJob(Job):
         self.seen = False
         self.cancel_error: Exception | None = None
 
-    def follow(self, *, tail: int | None = None, wait: bool = True) -> Iterator[object]:
+    def follow(self, *, tail: int | None = None, wait: bool = True, **_) -> Iterator[object]:
         for step in self.steps:
             if isinstance(step, Exception):
                 raise step

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Flag
-from sky_jupyter.commands.text import duration
+from sky_jupyter.commands.text import duration, timestamp
 
 if TYPE_CHECKING:
     from sky_jupyter.records import ClusterInfo
@@ -46,9 +47,15 @@ def read_autostop_flags(args: Arguments) -> dict[str, Any]:
 
 
 def describe_autostop(cluster: ClusterInfo) -> str | None:
+    return _autostop_text(cluster, lambda moment: f"in {duration(moment - time.time())}")
+
+
+def schedule_autostop(cluster: ClusterInfo) -> str | None:
+    return _autostop_text(cluster, lambda moment: f"at {timestamp(moment)}")
+
+
+def _autostop_text(cluster: ClusterInfo, when: Callable[[float], str]) -> str | None:
     if cluster.autostop is None:
         return None
     text = f"{cluster.autostop.idle_minutes:g}m{' (down)' if cluster.autostop.down else ''}"
-    if cluster.autostop_at is None:
-        return text
-    return f"{text}, in {duration(cluster.autostop_at - time.time())}"
+    return text if cluster.autostop_at is None else f"{text}, {when(cluster.autostop_at)}"

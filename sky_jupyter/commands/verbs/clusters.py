@@ -12,7 +12,7 @@ from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.text import ago, timestamp
 from sky_jupyter.commands.verbs import autostop
 from sky_jupyter.commands.verbs.shared import ASYNC, YES, see_through
-from sky_jupyter.commands.views import Column, Table, wants_json
+from sky_jupyter.commands.views import Column, LiveTable, Table, wants_json
 from sky_jupyter.errors import ClusterNotUp, NotFound, Run, UsageError
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ IP = Flag("--ip", "Print the head's address.")
 CANCEL = Flag("--cancel", "Turn autostop off.")
 
 _DEFAULT_IDLE_MINUTES = 5
-_ENDPOINT_TABLE = Table(Column("Name"), Column("Port"), Column("Endpoint"), empty="No open ports.")
+ENDPOINT_TABLE = Table(Column("Name"), Column("Port"), Column("Endpoint"), empty="No open ports.")
 
 
 def _status(front: Frontend, args: Arguments) -> list[ClusterInfo] | None:
@@ -51,7 +51,7 @@ def _status(front: Frontend, args: Arguments) -> list[ClusterInfo] | None:
     names = args.all(LISTED) or None
     clusters = front.client.status(names, refresh=args.has(REFRESH))
     if args.has(ENDPOINTS):
-        _ENDPOINT_TABLE.present(front, args, front.client.endpoints(names))
+        ENDPOINT_TABLE.present(front, args, front.client.endpoints(names))
     elif args.has(ENDPOINT) or args.has(IP):
         address = _address(front, clusters, args.get(ENDPOINT))
         front.write(json.dumps(address) if wants_json(args) else address)
@@ -135,27 +135,33 @@ def _down(front: Frontend, args: Arguments) -> None:
     _report(front, args, front.client.down(names, purge=args.has(PURGE)), "Deleting")
 
 
+CLUSTER_TABLE = LiveTable(
+    Column("Name"),
+    Column("Status"),
+    Column("Infra"),
+    Column("Resources", lambda cluster: f"{cluster.num_nodes} x {cluster.resources}"),
+    Column("Price", lambda cluster: f"${cluster.hourly_usd:.2f}/h"),
+    Column(
+        "Created",
+        lambda cluster: ago(cluster.created_at),
+        lasting=lambda cluster: timestamp(cluster.created_at),
+    ),
+    Column("Autostop", autostop.describe_autostop, sparse=True, lasting=autostop.schedule_autostop),
+    Column("Ports", lambda cluster: ", ".join(map(str, cluster.ports)), sparse=True),
+    Column("Observed", lambda cluster: timestamp(cluster.observed_at), verbose=True),
+    Column("Notebook", verbose=True, sparse=True),
+    Column("Last command", lambda cluster: cluster.last_command, verbose=True),
+    Column("Reason", sparse=True),
+    empty="No clusters.",
+    select=lambda args, fleet: fleet.clusters(args.all(LISTED)),
+)
 STATUS = Command(
     "status",
     "List clusters.",
     _status,
     params=(LISTED,),
     flags=(REFRESH, ENDPOINTS, ENDPOINT, IP),
-    view=Table(
-        Column("Name"),
-        Column("Status"),
-        Column("Infra"),
-        Column("Resources", lambda cluster: f"{cluster.num_nodes} x {cluster.resources}"),
-        Column("Price", lambda cluster: f"${cluster.hourly_usd:.2f}/h"),
-        Column("Created", lambda cluster: ago(cluster.created_at)),
-        Column("Autostop", autostop.describe_autostop, sparse=True),
-        Column("Ports", lambda cluster: ", ".join(map(str, cluster.ports)), sparse=True),
-        Column("Observed", lambda cluster: timestamp(cluster.observed_at), verbose=True),
-        Column("Notebook", verbose=True, sparse=True),
-        Column("Last command", lambda cluster: cluster.last_command, verbose=True),
-        Column("Reason", sparse=True),
-        empty="No clusters.",
-    ),
+    view=CLUSTER_TABLE,
     unsupported="-u --all-users -k --kubernetes --config",
     example="-v train",
 )
@@ -188,7 +194,8 @@ DOWN = Command(
 )
 AUTOSTOP = Command(
     "autostop",
-    f"Have clusters stop or delete themselves when idle, by default for {_DEFAULT_IDLE_MINUTES} minutes.",
+    "Have clusters stop or delete themselves when idle, "
+    f"by default for {_DEFAULT_IDLE_MINUTES} minutes.",
     _autostop,
     params=(CHOSEN,),
     flags=(ALL, *autostop.AUTOSTOP_FLAGS, CANCEL, YES),

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.text import ago, duration, printable
+from sky_jupyter.commands.text import ago, duration, printable, timestamp
 from sky_jupyter.commands.verbs.clusters import LISTED
 from sky_jupyter.commands.verbs.shared import ASYNC, YES, see_through
-from sky_jupyter.commands.views import Column, Table, Text
+from sky_jupyter.commands.views import Column, LiveTable, Text
 from sky_jupyter.errors import JobCancelled, JobFailed, WaitTimeout
 
 if TYPE_CHECKING:
@@ -58,6 +58,11 @@ def _elapsed(job: JobInfo) -> str | None:
     if job.started_at is None:
         return None
     return duration((job.ended_at or time.time()) - job.started_at)
+
+
+def _elapsed_or_start(job: JobInfo) -> str | None:
+    is_running = job.started_at and not job.ended_at
+    return f"since {timestamp(job.started_at)}" if is_running else _elapsed(job)
 
 
 def _logs(front: Frontend, args: Arguments) -> str | None:
@@ -121,25 +126,31 @@ def _outcome(job: JobInfo) -> str:
     return f"Job {job.id} on {job.cluster}: {job.status}"
 
 
+JOB_TABLE = LiveTable(
+    Column("Cluster"),
+    Column("ID"),
+    Column("Name"),
+    Column("Status"),
+    Column(
+        "Submitted",
+        lambda job: ago(job.submitted_at),
+        lasting=lambda job: timestamp(job.submitted_at),
+    ),
+    Column("Duration", _elapsed, lasting=_elapsed_or_start),
+    Column("Resources"),
+    Column("Exit code", lambda job: job.exit_code, verbose=True),
+    Column("Notebook", verbose=True, sparse=True),
+    Column("Reason", sparse=True),
+    empty="No jobs.",
+    select=lambda args, fleet: fleet.jobs(args.all(LISTED), only_active=args.has(SKIP_FINISHED)),
+)
 QUEUE = Command(
     "queue",
     "List jobs.",
     _queue,
     params=(LISTED,),
     flags=(SKIP_FINISHED,),
-    view=Table(
-        Column("Cluster"),
-        Column("ID"),
-        Column("Name"),
-        Column("Status"),
-        Column("Submitted", lambda job: ago(job.submitted_at)),
-        Column("Duration", _elapsed),
-        Column("Resources"),
-        Column("Exit code", lambda job: job.exit_code, verbose=True),
-        Column("Notebook", verbose=True, sparse=True),
-        Column("Reason", sparse=True),
-        empty="No jobs.",
-    ),
+    view=JOB_TABLE,
     unsupported="-u --all-users --config",
     example="-s train",
 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, not_blank
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.views import Column, Table, wants_json
+from sky_jupyter.commands.views import Column, Grid, Table
 
 if TYPE_CHECKING:
     from sky_jupyter.pools import PoolInfo
@@ -37,9 +37,8 @@ POOL = Param("POOL", "The pool, if there are several.", convert=not_blank, flag=
 class _HostTable(Table):
     """A row for each host, and in JSON an object for each pool."""
 
-    def present(self, front: Frontend, args: Arguments, data: Sequence[PoolInfo]) -> None:
-        rows = [(pool, host) for pool in data for host in pool.hosts]
-        super().present(front, args, data if wants_json(args) else rows)
+    def grid(self, records: Sequence[PoolInfo], **options: bool) -> Grid:
+        return super().grid([(pool, host) for pool in records for host in pool.hosts], **options)
 
 
 _HOSTS = _HostTable(

@@ -64,15 +64,17 @@ def _ssh_config(front: Frontend, args: Arguments) -> None:
 
 
 def _cp(front: Frontend, args: Arguments) -> None:
-    from sky_jupyter.client.copying import copy
+    from sky_jupyter.client.copying import copy, is_download
 
     paths, rank = (args.get(SOURCE), args.get(DESTINATION)), args.get(RANK) or 0
-    with front.uploading() as progress:
+    receiving = is_download(paths[0])
+    with front.transferring(receiving=receiving) as progress:
         copied = copy(front.client.connection, *paths, rank=rank, progress=progress)
     files = "1 file" if copied.files == 1 else f"{copied.files:,} files"
     front.say(
         f"Copied {files} to {copied.path}: "
-        f"sent {copied.sent_bytes / 1e6:.1f} of {copied.size_bytes / 1e6:.1f} MB."
+        f"{'received' if receiving else 'sent'} "
+        f"{copied.sent_bytes / 1e6:.1f} of {copied.size_bytes / 1e6:.1f} MB."
     )
 
 

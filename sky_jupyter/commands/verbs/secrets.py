@@ -9,7 +9,7 @@ from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, not_blank
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.secret_input import read_secret_file
-from sky_jupyter.commands.text import ago
+from sky_jupyter.commands.text import ago, timestamp
 from sky_jupyter.commands.variables import (
     is_literal,
     refuse_missing_variable,
@@ -104,7 +104,11 @@ SECRET = Group(
             _list,
             view=Table(
                 Column("Name"),
-                Column("Updated", lambda secret: ago(secret.updated_at)),
+                Column(
+                    "Updated",
+                    lambda secret: ago(secret.updated_at),
+                    lasting=lambda secret: timestamp(secret.updated_at),
+                ),
                 empty="No secrets.",
             ),
         ),

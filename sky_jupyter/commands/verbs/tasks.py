@@ -116,7 +116,7 @@ def _submit(front: Frontend, args: Arguments, task: Task, send: Callable[..., Jo
     cluster = args.get(CLUSTER) or args.get(EXEC_CLUSTER)
     config = _read_config(args)
     try:
-        with front.uploading() as progress:
+        with front.transferring() as progress:
             job = send(task, cluster, config=config, origin=origin, progress=progress)
     except KeyboardInterrupt:
         front.say(f"Stopped while submitting. To see if the job got in: {front.spell('queue')}")

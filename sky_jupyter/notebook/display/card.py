@@ -10,13 +10,16 @@ from dataclasses import dataclass
 from html import escape
 from importlib import resources
 
+from sky_jupyter.client.connection import STOPPED
+from sky_jupyter.commands.receipt import receipt, receipt_text
 from sky_jupyter.commands.terminal_job import first_failure
-from sky_jupyter.commands.text import duration
+from sky_jupyter.commands.text import duration, span
 from sky_jupyter.errors import CLI_PREFIX, MAGIC_PREFIX, Run
 from sky_jupyter.records import JobInfo
 
 from .markup import lines_to_html
 from .scrollback import Scrollback
+from .steps import Steps
 
 # The last two keep MathJax 2 and 3 away from dollar signs.
 CARD_CLASSES = ("sky-job", "tex2jax_ignore", "mathjax_ignore")
@@ -50,6 +53,13 @@ class Card:
     # Nothing updates the card any more.
     frozen: bool = False
 
+    def __post_init__(self) -> None:
+        self.steps = Steps(self.info)
+
+    def update(self, info: JobInfo) -> None:
+        self.info = info
+        self.steps.observe(info)
+
     @property
     def title(self) -> str:
         name = f" ({self.info.name})" if self.info.name else ""
@@ -66,16 +76,17 @@ class Card:
 
     @property
     def reconnecting_text(self) -> str:
-        return f"Reconnecting to the broker ({self.reconnecting}). The job goes on."
+        text = f"Reconnecting to the broker ({self.reconnecting}). The job goes on."
+        if self.reconnecting == STOPPED:
+            text += f" Any command starts it, such as `{CLI_PREFIX} api start`."
+        return text
 
     @property
     def elapsed(self) -> str:
         """How long the job has waited, until it starts. From then on, how long it has run."""
         start = self.info.started_at or self.info.submitted_at
         seconds = (self.info.ended_at or time.time()) - start
-        if self.info.ended_at and 0 <= seconds < 10:
-            return f"{seconds:.1f}s"
-        return duration(seconds)
+        return span(seconds) if self.info.ended_at else duration(seconds)
 
     def title_html(self) -> str:
         label, kind = str(self.info.status), self.info.status.lower()
@@ -89,6 +100,7 @@ class Card:
 
     def remarks_html(self) -> str:
         remarks = [_remark("sky-notice", notice) for notice in self.notices]
+        remarks.append(self.steps.html())
         remarks += [_remark("sky-note", note) for note in self.info.notes]
         remarks.append(_remark("sky-reason", self.info.reason))
         if self.info.failure_tail:
@@ -99,7 +111,7 @@ class Card:
         return f'<div class="sky-remarks">{body}</div>' if body else ""
 
     def footer_html(self) -> str:
-        return _remark("sky-footer", self.footer)
+        return (self._receipt_html() if self.frozen else "") + _remark("sky-footer", self.footer)
 
     def gap_html(self, count: int) -> str:
         return _remark("sky-gap", self._gap(count))
@@ -107,6 +119,13 @@ class Card:
     def bundle(self, log: Scrollback) -> dict[str, str]:
         """The whole card as an output that needs no kernel and no script."""
         return {"text/plain": self._text(log), "text/html": self._html(log)}
+
+    def _receipt_html(self) -> str:
+        lines = "\n".join(
+            f"<div><b>{label}:</b> {escape(text)}</div>"
+            for label, text in receipt(self.info).items()
+        )
+        return f'<div class="sky-receipt">\n{lines}\n</div>'
 
     def _gap(self, count: int) -> str:
         lines = "1 line" if count == 1 else f"{count:,} lines"
@@ -116,10 +135,12 @@ class Card:
 
     def _text(self, log: Scrollback) -> str:
         parts = [*self.notices, f"{self.phase}, {self.elapsed}", *self.info.notes]
+        parts += filter(None, [self.steps.text()])
         parts += [self.failure] if self.failure else []
         parts += [line.text for line in log.head]
         parts += [self._gap(log.omitted)] if log.omitted else []
         parts += [line.text for line in log.tail]
+        parts.append(receipt_text(self.info))
         parts += [self.footer] if self.footer else []
         return "\n".join(parts)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import codecs
 import sys
 
+from sky_jupyter.commands.receipt import receipt_text
+
 from .card import Card
 
 
@@ -41,6 +43,7 @@ class TextView:
         self._print(self._decoder.decode(b"", final=True))
         if self._card.info.status.is_final:
             self._say(f"{self._card.phase}, {self._card.elapsed}")
+            self._say(receipt_text(self._card.info))
         if self._card.failure:
             self._say(self._card.failure)
         if footer:

@@ -1,4 +1,4 @@
-"""A progress bar for an upload that takes long enough to be noticed."""
+"""A progress bar for a transfer that takes long enough to be noticed."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from html import escape
 
 from IPython.display import DisplayHandle
 
+from sky_jupyter.commands.text import one_line
+
 from .card import CARD_CLASSES, style_sheet
 from .front_end import in_notebook
 from .pacing import Pacer
@@ -17,7 +19,7 @@ QUIET_SECONDS = 0.5
 
 
 @contextlib.contextmanager
-def upload_progress() -> Iterator[Callable[[str, int, int], None]]:
+def upload_progress(doing: str = "Uploading") -> Iterator[Callable[[str, int, int], None]]:
     """Yield `progress(what, done_bytes, total_bytes)`. Whatever it showed goes on leaving."""
     bar = _NotebookBar() if in_notebook() else _TerminalBar()
     latest = ("", 0, 0)
@@ -25,7 +27,7 @@ def upload_progress() -> Iterator[Callable[[str, int, int], None]]:
 
     def progress(what: str, done_bytes: int, total_bytes: int) -> None:
         nonlocal latest
-        latest = (what, done_bytes, total_bytes)
+        latest = (f"{doing} {one_line(what)}", done_bytes, total_bytes)
         pacer.request()
 
     try:
@@ -45,11 +47,11 @@ class _NotebookBar:
         amount = _amount(done_bytes, total_bytes)
         markup = (
             f'<div class="{" ".join(CARD_CLASSES)}">{style_sheet()}<div class="sky-bar">'
-            f'<span class="sky-title">Uploading {escape(what)}</span>'
+            f'<span class="sky-title">{escape(what)}</span>'
             f'<span class="sky-elapsed">{amount}</span>'
             f'<progress value="{done_bytes}" max="{max(1, total_bytes)}"></progress></div></div>'
         )
-        bundle = {"text/plain": f"Uploading {what}: {amount}", "text/html": markup}
+        bundle = {"text/plain": f"{what}: {amount}", "text/html": markup}
         if self._handle:
             self._handle.update(bundle, raw=True)
         else:
@@ -70,7 +72,7 @@ class _TerminalBar:
     def show(self, what: str, done_bytes: int, total_bytes: int) -> int:
         if sys.stderr.isatty():
             self._shown = True
-            self._replace_line(f"Uploading {what}: {_amount(done_bytes, total_bytes)}")
+            self._replace_line(f"{what}: {_amount(done_bytes, total_bytes)}")
         return 0
 
     def remove(self) -> None:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from sky_jupyter.client import Job, Reconnecting
 from sky_jupyter.errors import MAGIC_PREFIX, SkyError
+from sky_jupyter.notebook.busy_kernel import answering_new_pages
 from sky_jupyter.records import JobInfo
 
 from .card import Card, job_command, ways_back
@@ -43,7 +44,8 @@ def watch_job(
         watch.run_detached()
         return
     try:
-        watch.run()
+        with answering_new_pages():
+            watch.run()
     except KeyboardInterrupt:
         pass
     else:
@@ -104,10 +106,10 @@ class _Watch:
             self._finish()
 
     def _stream(self) -> None:
-        for item in self._job.follow(tail=self._tail, wait=self._follow):
+        for item in self._job.follow(tail=self._tail, wait=self._follow, outwait_stop=True):
             self._card.reconnecting = item.reason if isinstance(item, Reconnecting) else None
             if isinstance(item, JobInfo):
-                self._card.info = item
+                self._card.update(item)
             elif isinstance(item, bytes):
                 self._view.write(item)
             self._view.refresh()

@@ -10,6 +10,7 @@ import ipywidgets
 from IPython.display import DisplayHandle
 
 from sky_jupyter.errors import MAGIC_PREFIX, SkyError
+from sky_jupyter.notebook.busy_kernel import can_answer_while_busy
 
 from .card import CARD_CLASSES, Card, job_command, style_sheet, ways_back
 from .log_view import LogView
@@ -19,6 +20,10 @@ from .terminal import Terminal
 
 # A page that was reloaded still shows the widgets, so the latest few stay open after their end.
 _MAX_FINISHED = 20
+_AFTER_A_RELOAD = (
+    "Before ipykernel 7, a reloaded page cannot show this until it ends. "
+    "The job's log tab in the sidebar can."
+)
 _finished: collections.deque[ipywidgets.Box] = collections.deque()
 
 
@@ -35,6 +40,8 @@ class WidgetView:
         if cancel is None:
             command = job_command("cancel", card.info)
             card.footer = f"Interrupt stops the watching, not the job. To cancel it: {command}"
+            if not can_answer_while_busy():
+                card.footer += f"\n{_AFTER_A_RELOAD}"
         self._build()
         self._pacer = Pacer(self._log.paint)
 

@@ -1,0 +1,42 @@
+"""What a saved output says about a job, so that it can be understood with nothing else."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from sky_jupyter.commands.text import count, one_line, span, zoned_timestamp
+
+if TYPE_CHECKING:
+    from sky_jupyter.records import JobInfo
+
+
+def receipt(job: JobInfo) -> dict[str, str]:
+    """Return labels and single lines. What is not known is left out."""
+    place = [job.infra, f"cluster {job.cluster}", count(job.num_nodes, "node")]
+    lines = {
+        "Where": ", ".join(filter(None, place)),
+        "Hardware": job.hardware and job.hardware + " on each node" * (job.num_nodes > 1),
+        "When": _when(job),
+        "Result": _result(job),
+        "Task hash": job.task_hash,
+    }
+    return {label: one_line(text) for label, text in lines.items() if text}
+
+
+def receipt_text(job: JobInfo, separator: str = "\n") -> str:
+    return separator.join(f"{label}: {text}" for label, text in receipt(job).items())
+
+
+def _when(job: JobInfo) -> str:
+    if job.started_at is None:
+        never = ", never started" if job.status.is_final else ""
+        return f"submitted {zoned_timestamp(job.submitted_at)}{never}"
+    length = f", for {span(job.ended_at - job.started_at)}" if job.ended_at else ""
+    return f"started {zoned_timestamp(job.started_at)}{length}"
+
+
+def _result(job: JobInfo) -> str:
+    if not job.status.is_final:
+        return f"none yet at {zoned_timestamp(time.time())}"
+    return str(job.status) if job.exit_code is None else f"{job.status}, exit code {job.exit_code}"

@@ -1,0 +1,53 @@
+"""Tells IPython how the SDK's objects look. By name, so that none of them is imported for it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_LISTING = ("sky_jupyter.client.listing", "Listing")
+_RICH = {
+    "bundle_files": "BundleFile",
+    "client.connection": "Reconnecting",
+    "client.copying": "Copied",
+    "client.forwards": "Forward",
+    "client.job": "Job",
+    "client.listing": "Listing",
+    "client.operation": "Operation",
+    "pools": "HostInfo PoolInfo",
+    "records": "AutostopInfo BrokerInfo ClusterInfo EndpointInfo JobInfo Notice ProviderInfo "
+    "SecretInfo",
+    "spec.resources": "Resources",
+    "spec.storage": "Storage",
+    "spec.task": "Task",
+}
+
+
+def register(shell: InteractiveShell) -> None:
+    display: Any = shell.display_formatter
+    for module, names in _RICH.items():
+        for name in names.split():
+            display.formatters["text/html"].for_type_by_name(f"sky_jupyter.{module}", name, _html)
+    display.formatters["text/plain"].for_type_by_name(*_LISTING, _listing_text)
+    if getattr(shell, "kernel", None):
+        display.ipython_display_formatter.for_type_by_name("sky_jupyter.client.job", "Job", _live)
+
+
+def _html(shown: object) -> str:
+    from sky_jupyter.notebook.forms import as_html
+
+    return as_html(shown)
+
+
+def _listing_text(listing: Any, printer: Any, _is_cycle: bool) -> None:
+    from sky_jupyter.notebook.forms import listing_bundle
+
+    printer.text(listing_bundle(listing)["text/plain"])
+
+
+def _live(job: Any) -> None:
+    from sky_jupyter.notebook.display import show_live
+
+    show_live(job)

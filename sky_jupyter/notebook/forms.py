@@ -1,0 +1,116 @@
+"""The rich forms of the SDK's objects. Like their reprs, they hold no secret, env or script."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from sky_jupyter.client import Job, Operation
+from sky_jupyter.client.forwards import Forward
+from sky_jupyter.client.listing import Listing, is_time
+from sky_jupyter.commands.dispatch import resolve
+from sky_jupyter.commands.receipt import receipt
+from sky_jupyter.commands.text import count, zoned_timestamp
+from sky_jupyter.commands.verbs.clusters import ENDPOINT_TABLE
+from sky_jupyter.commands.views import Table
+from sky_jupyter.notebook.tables import fields_as_html, paragraph, records_bundle
+from sky_jupyter.records import JobInfo
+
+if TYPE_CHECKING:
+    from sky_jupyter.spec import Task
+
+# A listing looks like the command that lists the same records.
+_COMMANDS = {
+    "ClusterInfo": "status",
+    "JobInfo": "queue",
+    "ProviderInfo": "check",
+    "SecretInfo": "secret ls",
+    "PoolInfo": "local ls",
+    "Forward": "forwards ls",
+}
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def as_html(shown: object) -> str:
+    from sky_jupyter.spec import Resources, Storage, Task
+
+    if isinstance(shown, Listing):
+        return listing_bundle(shown)["text/html"]
+    if isinstance(shown, Operation):
+        return _operation(shown)
+    if isinstance(shown, Job | JobInfo):
+        return _job(shown.info if isinstance(shown, Job) else shown)
+    if isinstance(shown, Task):
+        return _form(f"Task {shown.name or '(unnamed)'}", _task_fields(shown))
+    if isinstance(shown, Resources):
+        return _form(f"Resources: {shown}", shown.to_yaml_config())
+    if isinstance(shown, Storage):
+        return _form("Storage", shown.to_yaml_config())
+    link = shown._repr_html_() if isinstance(shown, Forward) else None
+    return (link or "") + _form(type(shown).__name__, _fields(shown))
+
+
+def listing_bundle(listing: Listing[Any]) -> dict[str, str]:
+    if not all(isinstance(record, listing.kind) for record in listing):
+        # It is a list, so its owner may have put anything in it.
+        return {"text/plain": repr(listing), "text/html": paragraph(repr(listing))}
+    return records_bundle(_table_for(listing.kind), listing)
+
+
+def _table_for(kind: type) -> Table:
+    if kind.__name__ not in _COMMANDS:
+        return ENDPOINT_TABLE
+    table: Table = resolve(_COMMANDS[kind.__name__].split())[0].view  # type: ignore[union-attr, assignment]
+    return table
+
+
+def _operation(operation: Operation[Any]) -> str:
+    if not (items := operation.items):
+        return paragraph(f"{operation.verb}: nothing to do")
+    heading = paragraph(f"{operation.verb}, as last seen. It goes on whether or not you wait().")
+    return heading + records_bundle(_table_for(type(items[0])), items)["text/html"]
+
+
+def _job(job: JobInfo) -> str:
+    title = f"Job {job.id} ({job.name})" if job.name else f"Job {job.id}"
+    return _form(title, {"Status": job.status, "Reason": job.reason, **receipt(job)})
+
+
+def _task_fields(task: Task) -> dict[str, object]:
+    written = task.to_yaml_config()
+    scripts = {"setup": task.setup, "run": task.run}
+    return {
+        "resources": f"{task.num_nodes} x {' or '.join(map(str, task.resources))}",
+        "workdir": written.get("workdir"),
+        "file_mounts": list(written.get("file_mounts", ())),
+        # Only names and sizes: people do type tokens into envs and scripts.
+        "envs": list(task.envs),
+        "secrets": list(task.secrets),
+        **{key: text and count(len(text.splitlines()), "line") for key, text in scripts.items()},
+    }
+
+
+def _fields(record: Any) -> dict[str, object]:
+    values = {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if f.repr}
+    return {
+        name: zoned_timestamp(value) if value and is_time(name) else value
+        for name, value in values.items()
+    }
+
+
+def _form(title: str, fields: Mapping[str, object]) -> str:
+    texts = {name: _text(value) for name, value in fields.items()}
+    return fields_as_html(title, {name: text for name, text in texts.items() if text})
+
+
+def _text(value: object) -> str:
+    if dataclasses.is_dataclass(value):
+        return f"({_text(_fields(value))})"
+    if isinstance(value, Mapping):
+        texts = {key: _text(each) for key, each in value.items()}
+        return ", ".join(f"{key}: {text}" for key, text in texts.items() if text)
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return "" if value is None else _URL_LOGIN.sub("", str(value))

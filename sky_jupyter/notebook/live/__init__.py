@@ -1,0 +1,1 @@
+"""Outputs that follow the event stream after their cell has ended."""

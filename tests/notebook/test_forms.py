@@ -1,0 +1,136 @@
+"""How the SDK's objects and listings look, and their DataFrames."""
+
+import copy
+import dataclasses
+import pickle
+import re
+import sys
+from datetime import UTC, datetime
+
+import pytest
+from IPython.core.formatters import DisplayFormatter
+
+import sky_jupyter as sky
+from sky_jupyter.client import Listing
+from sky_jupyter.client.fleet import FleetState
+from sky_jupyter.commands.verbs.dashboard import summary
+from sky_jupyter.commands.verbs.jobs import JOB_TABLE
+from sky_jupyter.notebook import formatters
+from sky_jupyter.notebook.tables import records_bundle
+from sky_jupyter.pools import HostInfo
+from tests.support.kernels import Kernel, visible_text
+
+EVIL = "<script>x</script>\x1b[31m"
+CLUSTER = sky.ClusterInfo("c", EVIL, sky.ClusterStatus.UP, "up", "me", "local", EVIL, 1, 1.5, 1e9)
+JOB = sky.JobInfo(1, "u", EVIL, sky.JobStatus.RUNNING, "train", "c", "me", "", 1e9 + 0.25)
+POOL = sky.PoolInfo(EVIL, EVIL, [HostInfo(EVIL, 2, 4, None, "x86_64")])
+RECORDS = [
+    CLUSTER,
+    JOB,
+    POOL,
+    sky.EndpointInfo(EVIL, 80, "h:80"),
+    sky.Forward("f", EVIL, 80, 0, False, "auto", 1e9, "p"),
+    sky.ProviderInfo("local", "enabled", EVIL),
+    sky.SecretInfo(EVIL, 1e9),
+]
+OTHERS = [
+    sky.AutostopInfo(5, wait_for=EVIL),
+    sky.BrokerInfo("1", 1, "id", EVIL, 1, "/", "me", 1e9),
+    sky.BundleFile(EVIL, "0", 1, "runtime", ["arm64"]),
+    sky.Copied(EVIL, 1, 1, 1),
+    sky.Job(None, JOB),
+    sky.Notice(EVIL),
+    sky.Operation(None, "stop", [CLUSTER]),
+    sky.Reconnecting(EVIL),
+    sky.Resources(labels={"a": "<script>x</script>"}),
+    sky.Storage(source="/<script>x</script>"),
+    sky.Task(workdir="<script>x</script>"),
+]
+LISTINGS = [Listing(type(record), [record]) for record in RECORDS]
+
+
+def forms(shown):
+    class Shell:
+        display_formatter = DisplayFormatter()
+
+    formatters.register(Shell)
+    return Shell.display_formatter.format(shown)[0]
+
+
+def test_the_examples_here_cover_every_class_of_the_sdk():
+    classes = {each for name in sky.__all__ if isinstance(each := getattr(sky, name), type)}
+    values = {each for each in classes if not issubclass(each, Exception)}
+    enums = {each for each in values if hasattr(each, "__members__")}
+    assert values - enums <= {type(each) for each in RECORDS + OTHERS + LISTINGS}
+
+
+@pytest.mark.parametrize("shown", RECORDS + OTHERS + LISTINGS, ids=lambda each: type(each).__name__)
+def test_every_object_has_both_forms_and_its_text_stays_text(shown):
+    bundle = forms(shown)
+    assert "<script>" not in bundle["text/html"]
+    assert "<script>x</script>" in visible_text(bundle["text/html"])
+    assert "\x1b" not in bundle["text/html"] + bundle["text/plain"]
+    assert "object at 0x" not in bundle["text/plain"]
+
+
+def test_a_task_shows_no_secret_env_script_or_login():
+    task = sky.Task(
+        run="curl -H hunter2",
+        envs={"KEY": "hunter2"},
+        secrets={"TOKEN": "hunter2"},
+        workdir={"url": "https://example.com/$TOKEN.git"},
+        file_mounts={"/data": {"source": "s3://bucket/$TOKEN"}},
+    )
+    assert "hunter2" not in str([forms(task), forms(task.storage_mounts["/data"])])
+    assert re.search("KEY.*TOKEN.*1 line", forms(task)["text/html"])
+
+
+@pytest.mark.parametrize("listing", LISTINGS, ids=lambda each: each.kind.__name__)
+def test_a_listing_is_a_list_and_an_empty_frame_has_the_same_columns(listing):
+    assert listing == list(listing) == pickle.loads(pickle.dumps(listing))
+    full, empty = copy.deepcopy(listing).to_dataframe(), Listing(listing.kind).to_dataframe()
+    assert list(full.columns) == [field.name for field in dataclasses.fields(listing.kind)]
+    assert (len(full), len(empty)) == (1, 0)
+    assert dict(full.dtypes) == dict(empty.dtypes)
+
+
+def test_a_frame_has_datetimes_and_whole_exit_codes():
+    ended = dataclasses.replace(JOB, exit_code=3, started_at=1e9, ended_at=1e9 + 90)
+    frame = Listing(sky.JobInfo, [JOB, ended]).to_dataframe()
+    assert frame.submitted_at[0] == datetime(2001, 9, 9, 1, 46, 40, 250_000, UTC)
+    assert (frame.ended_at - frame.started_at)[1].total_seconds() == 90
+    assert list(frame.ended_at.isna()) == [True, False]
+    assert str(frame.exit_code[1]) == "3"
+    assert type(frame.status[0]) is str
+
+
+def test_a_frame_without_pandas_says_how_to_get_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(sky.Unsupported, match="pip install pandas"):
+        LISTINGS[0].to_dataframe()
+
+
+def test_a_huge_table_is_bounded_and_keeps_what_runs():
+    clusters = [dataclasses.replace(CLUSTER, id=str(n), name=f"c{n}") for n in range(500)]
+    done = dataclasses.replace(JOB, name=None, status=sky.JobStatus.SUCCEEDED)
+    jobs = [dataclasses.replace(done, id=n, cluster_id=str(n % 500)) for n in range(9_999)]
+    jobs.append(dataclasses.replace(JOB, name="oldest", cluster_id="499", submitted_at=1))
+    bundle = records_bundle(JOB_TABLE, FleetState(clusters, jobs).jobs())
+    assert re.search(r"(?s)oldest +RUNNING.*And 9,900 more", bundle["text/plain"])
+    assert len(bundle["text/html"]) < 100_000
+
+
+def test_the_cost_counts_whatever_may_bill():
+    clusters = [dataclasses.replace(CLUSTER, status=status) for status in sky.ClusterStatus]
+    assert summary(clusters[:3], [JOB]) == "3 clusters, 1 up; 1 active job; $3.00 an hour"
+
+
+def test_the_sdk_alone_gives_a_kernel_listings_with_both_forms(sky_home, tmp_path):
+    with Kernel(tmp_path) as kernel:
+        cell = kernel.run("import sky_jupyter as sky\nsky.check()")
+        assert cell.text.startswith("NAME ")
+        assert ">local</td>" in cell.html
+        assert kernel.run("import sys; 'pandas' in sys.modules").text == "False\n"
+    names = "status queue check list_secrets endpoints list_pools list_forwards"
+    for name in names.split():
+        assert len(getattr(sky, name)().to_dataframe().columns) > 1
