@@ -1,0 +1,121 @@
+import { listIcon, ReactWidget } from '@jupyterlab/ui-components';
+import type { Message } from '@lumino/messaging';
+import React from 'react';
+
+import type { Api } from '../api/client';
+import { Footer, jobTitle, Notices, Toolbar } from './chrome';
+import { downloadLog } from './download';
+import { Feed } from './feed';
+import { Indexer } from './indexer';
+import { Store } from './store';
+import { LogView } from './view';
+
+/** One job's log. It paints at most once a frame, and not at all while hidden. */
+export class LogTab extends ReactWidget {
+  private readonly store = new Store();
+  private readonly view = new LogView(this.store, () => this.invalidate());
+  private readonly resizes = new ResizeObserver(() => this.invalidate());
+  private readonly feed: Feed;
+  private frame = 0;
+
+  constructor(
+    private readonly api: Api,
+    readonly uid: string,
+  ) {
+    super();
+    this.id = `sky-jupyter-log-${uid}`;
+    this.addClass('sky-LogTab');
+    Object.assign(this.title, { label: 'Job log', icon: listIcon, closable: true });
+    this.node.tabIndex = -1;
+    // The browser's own menu has Copy.
+    this.node.dataset.jpSuppressContextMenu = '';
+    this.node.addEventListener('keydown', (event) => this.onKey(event));
+    this.node.addEventListener('copy', (event) => this.onCopy(event));
+    this.resizes.observe(this.view.node);
+    this.feed = new Feed(api, uid, new Indexer(this.store), () => this.onFeedChange());
+    void this.feed.run();
+  }
+
+  dispose(): void {
+    this.feed.stop();
+    this.resizes.disconnect();
+    cancelAnimationFrame(this.frame);
+    super.dispose();
+  }
+
+  protected render(): React.ReactElement {
+    const { feed, view } = this;
+    const onDownload = () => feed.job && downloadLog(this.api, feed.job);
+    return (
+      <>
+        <Toolbar view={view} job={feed.job} onDownload={onDownload} />
+        <Notices feed={feed} dropped={this.store.first} />
+        <div className="sky-LogTab-body" ref={this.holdView} />
+        <Footer feed={feed} count={view.lines.count} />
+      </>
+    );
+  }
+
+  protected onActivateRequest(): void {
+    (this.view.node.isConnected ? this.view.node : this.node).focus();
+  }
+
+  protected onAfterShow(): void {
+    this.invalidate();
+  }
+
+  protected onCloseRequest(message: Message): void {
+    super.onCloseRequest(message);
+    this.dispose();
+  }
+
+  private readonly holdView = (body: HTMLElement | null): void => {
+    body?.append(this.view.node);
+    if (document.activeElement === this.node) {
+      this.view.node.focus();
+    }
+    this.invalidate();
+  };
+
+  private onFeedChange(): void {
+    if (this.feed.job) {
+      this.title.label = this.title.caption = jobTitle(this.feed.job);
+    }
+    this.invalidate();
+  }
+
+  private invalidate(): void {
+    if (!this.frame && this.isVisible) {
+      this.frame = requestAnimationFrame(() => {
+        this.frame = 0;
+        if (this.view.node.clientHeight) {
+          this.view.paint();
+        }
+        this.update();
+      });
+    }
+  }
+
+  private onKey(event: KeyboardEvent): void {
+    if (!(event.ctrlKey || event.metaKey) || event.shiftKey || event.altKey) {
+      return;
+    }
+    if (event.key === 'f') {
+      event.preventDefault();
+      const box = this.node.querySelector<HTMLInputElement>('input[type=search]');
+      box?.focus();
+      box?.select();
+    } else if (event.key === 'a' && this.view.node.contains(event.target as Node)) {
+      event.preventDefault();
+      this.view.selectAll();
+    }
+  }
+
+  private onCopy(event: ClipboardEvent): void {
+    const text = this.view.selectedText();
+    if (text) {
+      event.clipboardData?.setData('text/plain', text);
+      event.preventDefault();
+    }
+  }
+}
