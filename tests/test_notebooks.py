@@ -22,16 +22,33 @@ def test_a_notebook_is_committed_valid_and_without_outputs(path):
     assert [cell.id for cell in notebook.cells if cell.get("outputs")] == []
 
 
-def test_the_quickstart_trains_a_model_and_cleans_up(sky_home, tmp_path, monkeypatch):
+@pytest.fixture
+def execute(sky_home, tmp_path, monkeypatch):
+    """Run an example, and return it with the text of each cell's outputs."""
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     # Or a `python3` kernel that the user has installed would be chosen over this Python.
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "jupyter"))
     folder = shutil.copytree(NOTEBOOKS, tmp_path / "notebooks")
-    notebook = nbformat.read(folder / "quickstart.ipynb", as_version=4)
 
-    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    def execute(name):
+        notebook = nbformat.read(folder / name, as_version=4)
+        NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+        outputs = {cell.id: cell.get("outputs", []) for cell in notebook.cells}
+        return notebook, {key: "".join(map(output_text, each)) for key, each in outputs.items()}
 
-    text = {cell.id: "".join(map(output_text, cell.get("outputs", []))) for cell in notebook.cells}
+    return execute
+
+
+def test_the_dashboard_example_compares_three_jobs(execute):
+    _, text = execute("dashboard.ipynb")
+    assert re.search(r"(?s)1 cluster, .* an hour.*sums", text["dashboard"])
+    assert len(re.findall(r"sum-1e\d +SUCCEEDED +0 +\d+\.\d+", text["frame"])) == 3
+    assert f"{sum(range(10**7))}\n\nWhere: local, cluster sums" in text["receipt"]
+    assert sky.status() == []
+
+
+def test_the_quickstart_trains_a_model_and_cleans_up(execute):
+    notebook, text = execute("quickstart.ipynb")
     accuracy = re.search(r"Test accuracy: (\S+)", text["launch"])[1]
     assert float(accuracy) > 0.95
     assert text["launch"].count("training:") == 1

@@ -24,8 +24,8 @@ def receipt(job: JobInfo) -> dict[str, str]:
     return {label: one_line(text) for label, text in lines.items() if text}
 
 
-def receipt_text(job: JobInfo, separator: str = "\n") -> str:
-    return separator.join(f"{label}: {text}" for label, text in receipt(job).items())
+def receipt_text(job: JobInfo) -> str:
+    return "\n".join(f"{label}: {text}" for label, text in receipt(job).items())
 
 
 def _when(job: JobInfo) -> str:

@@ -10,7 +10,7 @@ def test_what_a_long_log_leaves_out_is_there_as_the_cell_says(sky_home, tmp_path
     with Kernel(tmp_path) as kernel:
         kernel.run("%load_ext sky_jupyter\nimport sky_jupyter")
         cell = kernel.run("%%sky launch -c long-log\nseq -f %.0f 1000000")
-        assert cell.text.endswith("\n999999\n1000000\n")
+        assert "\n999999\n1000000\n\nWhere: " in cell.text
         call = re.search(r"988,000 lines left out.*?`(.*?)`", cell.text)[1]
         assert kernel.run(f"len({call}.splitlines())").text == "1000000\n"
 
@@ -30,4 +30,4 @@ displays[0].join()"""
 
     saved = "".join(map(output_text, notebook.cells[0].outputs))
     assert "SUCCEEDED" in saved
-    assert saved.endswith("the result\n")
+    assert "the result\n\nWhere: " in saved

@@ -40,7 +40,7 @@ watch_job(job)""")
     notice, phase, *rest = cell.text.splitlines()
     assert notice == "To delete it: %sky down train"
     assert phase.startswith("Job 7 (fit) on train: SUCCEEDED, ")
-    assert rest == ["Setup ran.", "ok", "100%"]
+    assert rest[:5] == ["Setup ran.", "ok", "100%", "", "Where: cluster train, 1 node"]
     assert all(text in visible_text(cell.html) for text in ["SUCCEEDED", notice, *rest])
     assert kernel.run("job.seen").text == "True\n"
 
@@ -142,14 +142,14 @@ def test_ten_thousand_separate_lines_are_batched_and_all_saved(kernel):
     cell = kernel.run(r"""
 lines = (item for number in range(1, 10_001) for item in (b"%d\n" % number, None))
 watch_job(ScriptedJob(lines))""")
-    assert cell.text.splitlines()[1:] == [str(number) for number in range(1, 10_001)]
+    assert cell.text.splitlines()[1:-4] == [str(number) for number in range(1, 10_001)]
     assert len(cell.messages) < 500
 
 
 def test_a_million_lines_are_saved_as_their_ends(kernel):
     cell = kernel.run(r"watch_job(ScriptedJob([b'first\n', *[b'x\n' * 10_000] * 100, b'last']))")
     lines = cell.text.splitlines()
-    assert (lines[1], lines[-1]) == ("first", "last")
+    assert (lines[1], lines[-5]) == ("first", "last")
     assert lines[2001].startswith("… 988,002 lines left out.")
     assert "jupyter sky logs train 7" in lines[2001]
     assert lines[2001].replace("`", "") in visible_text(cell.html)

@@ -1,6 +1,7 @@
 """Live tables and the dashboard, in a real kernel against a real broker."""
 
 import re
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,7 +16,7 @@ STREAMS = "import threading; print(sum(t.name == 'sky-events' for t in threading
 @pytest.fixture
 def start_kernel(tmp_path):
     def start():
-        kernel = Kernel(tmp_path).__enter__()
+        kernel = Kernel(tmp_path, {"PYTHONPATH": str(Path(__file__).parents[2])}).__enter__()
         started.append(kernel)
         kernel.run("%load_ext sky_jupyter")
         return kernel
@@ -108,6 +109,26 @@ def test_live_displays_leave_a_stopped_broker_alone_and_outlive_a_crash(
     queue.wait_for("The broker is away")
     shows(queue, "Follows changes")
     assert sky.api_info().pid != broker.pid
+
+
+def test_a_storm_on_a_huge_fleet_stays_within_the_servers_limits(sky_home, start_kernel):
+    kernel = start_kernel()
+    kernel.run("from tests.notebook.stormy_stream import install; install()")
+    queue = kernel.run("%sky queue", cell_id="queue")
+    board = kernel.run("%sky dashboard", cell_id="board")
+    shows(board, r"500 clusters, 500 up; 10,000 active jobs; \$1,000.00 an hour")
+    shows(queue, "And 9,900 more")
+    assert len(kernel.widgets) < 200
+
+    kernel.run("open('storm', 'w').close()")
+    shows(board, "; 0 active jobs")
+    queue.wait_until(lambda: "RUNNING" not in queue.text)
+    kernel.run("open('reset', 'w').close()")
+    shows(queue, "No jobs")
+    shows(board, "0 clusters")
+    # The server allows 3,000 in three seconds. An update for each event would be 10,000.
+    seconds = [each["header"]["date"].replace(microsecond=0) for each in board.messages]
+    assert max(map(seconds.count, set(seconds))) < 1000
 
 
 def test_the_dashboards_buttons_work_and_down_asks_first(sky_home, start_kernel):

@@ -140,7 +140,7 @@ class Card:
         parts += [line.text for line in log.head]
         parts += [self._gap(log.omitted)] if log.omitted else []
         parts += [line.text for line in log.tail]
-        parts.append(receipt_text(self.info))
+        parts += ["", receipt_text(self.info)]
         parts += [self.footer] if self.footer else []
         return "\n".join(parts)
 

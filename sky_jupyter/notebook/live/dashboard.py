@@ -66,11 +66,13 @@ class Dashboard(LiveOutput):
         self._footer.value = escape(remark if remark == self.while_live else self.as_of(remark))
         jobs = sorted(self._jobs, key=lambda job: -job.submitted_at)
         changed = self._sections[0].show(self._clusters) + self._sections[1].show(jobs)
+        copy = self._copy()
         if is_first:
             widget = self._root._repr_mimebundle_()
             self._widget_output.display({**widget, "text/plain": "", "text/html": ""}, raw=True)
-        copy = self._copy()
-        (self._copy_output.display if is_first else self._copy_output.update)(copy, raw=True)
+            self._copy_output.display(copy, raw=True)
+        else:
+            self._copy_output.update(copy, raw=True)
         return changed * _CHARACTERS_FOR_A_ROW + sum(map(len, copy.values()))
 
     def _plain(self, remark: str) -> dict[str, str]:

@@ -35,7 +35,7 @@ class LiveListing(LiveOutput):
         rows = records_bundle(self._table, self._records, verbose=self._verbose)
         if self._drawn == (rows, remark):
             return 0
-        send = self._handle.update if self._drawn else self._handle.display
+        send: Callable[..., None] = self._handle.update if self._drawn else self._handle.display
         self._drawn = rows, remark
         bundle = joined(rows, note_bundle(self.as_of(remark)))
         send(bundle, raw=True)
