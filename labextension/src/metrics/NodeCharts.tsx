@@ -107,8 +107,8 @@ function GpuCharts({ pointsOf, current, now, gpu }: History & { gpu: GpuSample }
       />
       <Chart
         label={`GPU ${gpu.index} memory`}
-        current={used === null ? null : size(used) + (total ? ` of ${size(total)}` : '')}
-        detail={gpu.name}
+        current={used === null ? null : size(used)}
+        detail={total ? `${gpu.name} with ${size(total)}` : gpu.name}
         points={memory}
         ceiling={total ?? Math.max(peak(memory), GB)}
         spell={size}
