@@ -74,6 +74,12 @@ class Lab:
         notebook.wait_for_kernel()
         return notebook
 
+    def set_extension_enabled(self, is_enabled: bool) -> None:
+        """Holds for the tabs that are opened from now on."""
+        path = self._private / "JUPYTER_CONFIG_DIR/labconfig/page_config.json"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps({"disabledExtensions": {"sky-jupyter": not is_enabled}}))
+
     def _start_server(self) -> subprocess.Popen[bytes]:
         folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
         env = {**os.environ, **{name: str(self._private / name) for name in folders}}
@@ -180,14 +186,42 @@ class Notebook:
 
     def set_theme(self, name: str) -> None:
         """`name` is "Light" or "Dark"."""
-        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
-        expect(self.page.locator("body")).to_have_attribute(
-            "data-jp-theme-name", f"JupyterLab {name}"
-        )
-        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+        set_theme(self.page, name)
 
     def wait_for_kernel(self) -> None:
         self.page.wait_for_function(f"{_PANEL}?.sessionContext?.session?.kernel?.status == 'idle'")
+
+
+def set_theme(page: Page, name: str) -> None:
+    """`name` is "Light" or "Dark"."""
+    theme = f"JupyterLab {name}"
+    page.evaluate(
+        "theme => { jupyterapp.commands.execute('apputils:change-theme', {theme}) }", theme
+    )
+    expect(page.locator("body")).to_have_attribute("data-jp-theme-name", theme)
+    page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+
+def show_sidebar(page: Page) -> Locator:
+    """Open the extension's sidebar, and return it once it has content."""
+    page.evaluate("jupyterapp.shell.activateById('sky-jupyter-sidebar')")
+    sidebar = page.locator("#sky-jupyter-sidebar")
+    sidebar.locator(".sky-panel").wait_for()
+    return sidebar
+
+
+def dismiss_notifications(page: Page) -> None:
+    page.evaluate("jupyterapp.commands.execute('apputils:dismiss-notification', {})")
+    expect(page.locator(".Toastify__toast")).to_have_count(0)
+
+
+def terminal_text(page: Page) -> str:
+    """What the current terminal shows, with its rows joined. It is drawn on a canvas."""
+    script = f"""() => {{
+      const rows = {_PANEL}?.content?._term?.buffer.active ?? [];
+      return Array.from({{length: rows.length}}, (_, n) => rows.getLine(n).translateToString());
+    }}"""
+    return "".join(page.evaluate(script))
 
 
 def _wait_for_app(page: Page) -> None:

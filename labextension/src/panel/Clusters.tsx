@@ -71,9 +71,10 @@ const ClusterRow = React.memo(function ClusterRow({ cluster, jobs }: RowProps) {
         <>
           <Since time={cluster.created_at} units={1} /> old
         </>
-        {mayBill(cluster) && cluster.autostop && <Countdown cluster={cluster} />}
         {notebook && <NotebookLink notebook={notebook} />}
       </Facts>
+      {/* On a line of its own, or rows would jump as its width changed. */}
+      <Facts>{mayBill(cluster) && cluster.autostop && <Countdown cluster={cluster} />}</Facts>
       {isOpen && <Details cluster={cluster} jobs={jobs} />}
     </li>
   );

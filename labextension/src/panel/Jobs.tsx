@@ -54,8 +54,10 @@ export const JobRow = React.memo(function JobRow({ job, namesCluster }: JobRowPr
       <Facts>
         <Status status={job.status} />
         <Timing job={job} />
+      </Facts>
+      <Facts>
         {namesCluster && `on ${job.cluster}`}
-        {!hasEnded(job) && job.resources}
+        {hasEnded(job) ? timeTaken(job) : job.resources}
         {job.notebook && <NotebookLink notebook={job.notebook} />}
       </Facts>
       <Reason text={job.reason} />
@@ -70,7 +72,10 @@ function Timing({ job }: { job: Job }) {
   return (
     <>
       <Since time={job.ended_at} units={1} /> ago
-      {job.started_at !== null && `, after ${duration(job.ended_at - job.started_at)}`}
     </>
   );
+}
+
+function timeTaken({ started_at, ended_at }: Job): string {
+  return started_at && ended_at ? `took ${duration(ended_at - started_at)}` : '';
 }

@@ -137,7 +137,8 @@ export function addCommands(sky: Sky, tab: SidebarTab, palette: ICommandPalette 
     label: 'Show Clusters and Jobs',
     execute: () => {
       sky.app.shell.activateById(tab.id);
-      tab.activate();
+      // Later, since the palette moves the focus as it closes.
+      requestAnimationFrame(() => tab.activate());
     },
   });
   CLUSTER_ACTIONS.forEach((action) => addCommand(sky, CLUSTERS, action));

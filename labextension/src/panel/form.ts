@@ -8,8 +8,9 @@ export class Form extends Widget {
     this.addClass('sky-form');
   }
 
-  addNumber(label: string, attributes: Partial<HTMLInputElement>): HTMLInputElement {
-    const input = Object.assign(document.createElement('input'), { type: 'number' }, attributes);
+  addNumber(label: string, attributes: Record<string, string | boolean>): HTMLInputElement {
+    const input = document.createElement('input');
+    Object.assign(input, { type: 'number', ...attributes });
     return this.addField(label, input);
   }
 

@@ -29,7 +29,7 @@ export class EndNotifier {
 
   add(job: Job): void {
     const now = Date.now();
-    if (!this.burst || (!this.isGathering && now - this.burst.lastAt > BURST_MS)) {
+    if (!this.burst || (!this.isGathering && isOver(this.burst, now))) {
       this.burst = { ended: 0, failed: 0, job, lastAt: now };
     }
     const burst = this.burst;
@@ -48,9 +48,7 @@ export class EndNotifier {
     const message = describe(burst);
     const type = burst.failed ? 'error' : burst.job.status === 'SUCCEEDED' ? 'success' : 'info';
     const options = { actions: this.actions(burst), autoClose: SHOWN_MS };
-    if (burst.id) {
-      Notification.update({ id: burst.id, message, type, ...options });
-    } else {
+    if (!burst.id || !Notification.update({ id: burst.id, message, type, ...options })) {
       burst.id = Notification.emit(message, type, options);
     }
   }
@@ -67,6 +65,11 @@ export class EndNotifier {
     };
     return ended === 1 ? [log] : [log, all];
   }
+}
+
+function isOver({ id, lastAt }: Burst, now: number): boolean {
+  // Once it has been dismissed, nobody would see what joined it.
+  return now - lastAt > BURST_MS || !Notification.manager.has(id!);
 }
 
 function hasFailed(job: Job): boolean {

@@ -1,0 +1,172 @@
+"""The sidebar in a real Lab, fed a made-up event stream: prices, hostile text and great numbers."""
+
+import re
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from sky_jupyter.records import AutostopInfo
+from tests.support import fleet
+from tests.support.accessibility import axe_violations
+from tests.support.homes import dispose_of
+from tests.support.lab import Lab, dismiss_notifications, set_theme, show_sidebar, terminal_text
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.journey
+
+HOSTILE = "<img src=x onerror=window.hacked=1>é"
+STAND_IN_SOCKET = """window.WebSocket = new Proxy(WebSocket, {construct(Real, [url, ...rest]) {
+  if (!String(url).includes('/socket/events')) return new Real(url, ...rest);
+  const socket = {close() {}};
+  window.deliver = text => socket.onmessage({data: Uint8Array.from(text, c => c.charCodeAt(0))});
+  setInterval(() => deliver(': alive\\n\\n'), 1000);
+  return socket;
+}})"""
+
+
+class Stream:
+    """A new tab, whose event socket says what the test sends."""
+
+    def __init__(self, lab):
+        self.page = lab.page()
+        self.sidebar = show_sidebar(self.page)
+
+    def send(self, *pieces):
+        self.page.evaluate("all => all.forEach(deliver)", [it.decode("latin-1") for it in pieces])
+
+    def notifications(self):
+        self.page.evaluate("jupyterapp.commands.execute('apputils:display-notifications')")
+        return self.page.locator(".jp-Notification-Center .jp-toast-message")
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    home = tmp_path_factory.mktemp("sidebar-home")
+    with Lab(tmp_path_factory.mktemp("root"), {"SKY_JUPYTER_HOME": str(home)}) as lab:
+        lab.browser.add_init_script(STAND_IN_SOCKET)
+        yield lab
+    dispose_of(home)
+
+
+@pytest.fixture(scope="module")
+def shared_stream(lab):
+    return Stream(lab)
+
+
+@pytest.fixture
+def stream(shared_stream):
+    shared_stream.send(fleet.snapshot([], []))
+    expect(shared_stream.sidebar).to_contain_text("No clusters")
+    dismiss_notifications(shared_stream.page)
+    return shared_stream
+
+
+def every_state(root):
+    busy = fleet.cluster(
+        1,
+        name="train",
+        num_nodes=2,
+        hourly_usd=4,
+        node_ips=["10.0.0.2", "10.0.0.3"],
+        autostop=AutostopInfo(30),
+        notebook=f"{root}/train.ipynb",
+        labels={"team": HOSTILE},
+    )
+    idle = fleet.cluster(2, autostop=AutostopInfo(30), autostop_at=time.time() + 900)
+    stuck = fleet.cluster(3, status="INIT", target="down", reason=HOSTILE, hourly_usd=0.25)
+    outside = f"{root}-other/{HOSTILE}.ipynb"
+    stopped = fleet.cluster(4, status="STOPPED", target="stopped", notebook=outside)
+    jobs = [
+        fleet.job(busy, 1, "FAILED", reason="It exited with code 1."),
+        fleet.job(busy, 2, "SUCCEEDED"),
+        fleet.job(busy, 3, name=HOSTILE),
+        fleet.job(busy, 4, "PENDING", reason="Waiting for A10:1."),
+    ]
+    return [busy, idle, stuck, stopped], jobs
+
+
+def test_history_is_not_announced_and_a_burst_is_one_notification(lab):
+    stream = Stream(lab)
+    cluster = fleet.cluster(1)
+    stream.send(fleet.snapshot([cluster], [fleet.job(cluster, 1, "FAILED")]))
+    expect(stream.sidebar).to_contain_text("FAILED")
+    ends = [fleet.job(cluster, n, "FAILED" if n < 5 else "SUCCEEDED") for n in range(2, 1002)]
+    stream.send(b"".join(map(fleet.change, ends + ends[:1])))
+
+    expect(stream.page.locator(".Toastify__toast")).to_contain_text("1,000 jobs ended")
+    expect(stream.notifications()).to_have_text(["1,000 jobs ended, of which 3 failed."])
+    stream.page.close()
+
+
+def test_every_state_reads_as_text_and_passes_axe_in_both_themes(stream, lab):
+    page, sidebar = stream.page, stream.sidebar
+    text = fleet.snapshot(*every_state(lab.root))
+    within_a_character = text.index("é".encode()) + 1
+    stream.send(text[:within_a_character], text[within_a_character:])
+    sidebar.get_by_role("button", name="train", exact=True).click()
+
+    # The stopped one costs nothing, and the one being deleted still may.
+    expect(sidebar.get_by_role("definition")).to_have_text(["1", "3", "$6.25/h"])
+    expect(sidebar.locator(".sky-panel-cluster")).to_contain_text(
+        [f"team={HOSTILE}", "stops in 1", HOSTILE, f"{HOSTILE}.ipynb"]
+    )
+    expect(sidebar.get_by_role("button", name=".ipynb")).to_have_text(["train.ipynb"])
+    assert sidebar.locator(".sky-panel-body").first.evaluate("e => e.scrollWidth == e.clientWidth")
+
+    sidebar.get_by_role("button", name="Cancel job 3").first.click()
+    expect(page.locator(".jp-Dialog")).to_contain_text(HOSTILE)
+    page.keyboard.press("Escape")
+    assert page.locator("img[src=x]").count() == 0
+
+    for theme in ("Dark", "Light"):
+        set_theme(page, theme)
+        for state, sign in [(fleet.snapshot([], []), "No clusters"), (text, "$6.25/h")]:
+            stream.send(state)
+            expect(sidebar).to_contain_text(sign)
+            for name in sidebar.get_by_role("button", name="train", exact=True).all():
+                name.click()
+            assert axe_violations(page, "#sky-jupyter-sidebar, .sky-status-item") == []
+
+
+def test_a_notification_shows_names_and_reasons_as_text(stream):
+    cluster = fleet.cluster(1)
+    toast = stream.page.locator(".Toastify__toast")
+    failed = fleet.job(cluster, 9, "FAILED", name=HOSTILE, reason="<b>[x](y)</b>")
+    stream.send(fleet.snapshot([cluster], []), fleet.change(failed))
+    expect(toast).to_contain_text(f"Job 9 ({HOSTILE}) on c1 failed. <b>[x](y)</b>")
+
+
+def test_a_refused_action_shows_the_brokers_reason(stream):
+    stream.send(fleet.snapshot([fleet.cluster(1, name="unknown")], []))
+    stream.sidebar.get_by_role("button", name="Stop unknown").click()
+    dialog = stream.page.locator(".jp-Dialog", has_text="Could not stop unknown")
+    expect(dialog).to_contain_text("'unknown'")
+    stream.page.keyboard.press("Escape")
+
+
+def test_a_name_is_one_word_to_the_terminals_shell(stream, lab):
+    name = f"a'; touch {lab.root}/b; '\\ $(touch {lab.root}/c)"
+    stream.send(fleet.snapshot([fleet.cluster(1, name=name)], []))
+    stream.sidebar.get_by_role("button", name=f"Open a terminal on {name}").click()
+    eventually(lambda: re.search("Error: .*a'; touch", terminal_text(stream.page)))
+    assert list(lab.root.iterdir()) == []
+
+
+def test_a_large_fleet_renders_a_page_and_nothing_while_hidden(stream):
+    page, sidebar = stream.page, stream.sidebar
+    stream.send(fleet.large_snapshot())
+    expect(page.locator(".sky-status-item")).to_have_text("500 jobs · 500 clusters · $1000.00/h")
+    expect(sidebar.get_by_role("listitem")).to_have_count(40)
+    sidebar.get_by_role("button", name="Show 20 more of 480").click()
+    expect(sidebar.get_by_role("listitem")).to_have_count(60)
+    sidebar.get_by_role("searchbox").fill("C499")
+    expect(sidebar.get_by_role("listitem")).to_have_count(21)
+
+    page.evaluate("jupyterapp.shell.activateById('filebrowser')")
+    stream.send(fleet.change(fleet.cluster(0, status="DELETED")))
+    expect(page.locator(".sky-status-item")).to_contain_text("499 jobs · 499 clusters")
+    expect(sidebar.locator(".sky-panel")).to_have_count(0)
+
+    page.locator(".sky-status-item").click()
+    expect(sidebar.get_by_role("heading")).to_have_text(["Clusters 499", "Jobs 9980"])
