@@ -55,6 +55,7 @@ function SearchBox({ view }: { view: LogView }) {
     }
   };
   const off = !view.search?.total;
+  const [spoken, total] = view.search ? describeMatches(view.search) : [];
   const [previous, next] = [() => view.stepSearch(-1), () => view.stepSearch(1)];
   return (
     <div className="sky-LogTab-search">
@@ -66,8 +67,9 @@ function SearchBox({ view }: { view: LogView }) {
         onChange={(event) => view.setQuery(event.target.value)}
         onKeyDown={onKeyDown}
       />
-      <span className="sky-LogTab-matches" aria-live="polite">
-        {view.search && describeMatches(view.search)}
+      <span className="sky-LogTab-matches">
+        <span aria-live="polite">{spoken}</span>
+        {total}
       </span>
       <IconButton icon={caretUpEmptyThinIcon} label="Previous match" off={off} onClick={previous} />
       <IconButton icon={caretDownEmptyThinIcon} label="Next match" off={off} onClick={next} />
@@ -75,14 +77,15 @@ function SearchBox({ view }: { view: LogView }) {
   );
 }
 
-function describeMatches({ hasCounted, total, ordinal }: Search): string {
+/** The total comes apart: it grows with a live log, and would keep a screen reader talking. */
+function describeMatches({ hasCounted, total, ordinal }: Search): string[] {
   if (!hasCounted) {
-    return 'Searching…';
+    return ['Searching…'];
   }
   if (ordinal) {
-    return `${numbers.format(ordinal)} of ${numbers.format(total)}`;
+    return [numbers.format(ordinal), ` of ${numbers.format(total)}`];
   }
-  return total ? counted(total, 'match', 'matches') : 'No matches';
+  return total ? ['', counted(total, 'match', 'matches')] : ['No matches'];
 }
 
 function RankMenu({ view, ranks }: { view: LogView; ranks: number }) {

@@ -13,7 +13,9 @@ export class Cursor {
   /** An index into `rows`. Just past them, the next text makes a new row. */
   private at = 0;
   private style: Style = PLAIN;
-  private unapplied: string[] = [];
+  private wasReset = false;
+  /** The parameters of each sequence since, each ended by "m". */
+  private unapplied = '';
 
   constructor(
     private readonly store: Store,
@@ -42,20 +44,23 @@ export class Cursor {
 
   /** Most colours are reset within their line, and those are never parsed here. */
   noteSgr(parameters: string): void {
-    if (parameters === '' || parameters === '0') {
-      this.unapplied = [PLAIN_AGAIN];
+    if (parameters === '' || parameters === '0' || parameters === '00') {
+      this.wasReset = true;
+      this.unapplied = '';
     } else {
-      this.unapplied.push(parameters);
+      this.unapplied += `${parameters}m`;
     }
   }
 
   /** Carry the colours that are still on into the next row. */
   settleStyle(): void {
-    for (const parameters of this.unapplied) {
-      this.style = parameters === PLAIN_AGAIN ? PLAIN : applySgr(this.style, parameters);
+    if (this.wasReset) {
+      this.style = PLAIN;
     }
-    this.unapplied.length = 0;
+    if (this.unapplied) {
+      this.style = this.unapplied.split('m').slice(0, -1).reduce(applySgr, this.style);
+    }
+    this.wasReset = false;
+    this.unapplied = '';
   }
 }
-
-const PLAIN_AGAIN = '0';

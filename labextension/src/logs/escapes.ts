@@ -1,5 +1,6 @@
 export const ESC = 0x1b;
 const [BELL, LINE_FEED, CARRIAGE_RETURN] = [0x07, 0x0a, 0x0d];
+const [ZERO, SEMICOLON, FIRST_COMMAND] = [0x30, 0x3b, 0x40];
 const STRING_OPENERS = ']PX^_';
 export const LONGEST_PARAMETERS = 128;
 
@@ -7,6 +8,7 @@ export const LONGEST_PARAMETERS = 128;
 export class EscapeReader {
   private state: 'none' | 'opened' | 'intermediate' | 'control' | 'string' = 'none';
   private parameters = '';
+  private isUnderstood = true;
 
   /** `onControl` gets each whole `ESC [ parameters command`. Other sequences are dropped. */
   constructor(private readonly onControl: (command: string, parameters: string) => void) {}
@@ -18,6 +20,7 @@ export class EscapeReader {
   open(): void {
     this.state = 'opened';
     this.parameters = '';
+    this.isUnderstood = true;
   }
 
   /** False if the byte is no part of the sequence, which has then ended. */
@@ -29,7 +32,7 @@ export class EscapeReader {
     if (!belongs || byte === BELL) {
       this.state = 'none';
     } else if (this.state === 'control') {
-      this.takeControl(String.fromCharCode(byte));
+      this.takeControl(byte);
     } else if (this.state !== 'string') {
       this.takeOpener(String.fromCharCode(byte));
     }
@@ -46,15 +49,16 @@ export class EscapeReader {
     }
   }
 
-  private takeControl(character: string): void {
-    const fits = this.parameters.length < LONGEST_PARAMETERS;
-    if (character >= '@') {
+  private takeControl(byte: number): void {
+    if (byte >= FIRST_COMMAND) {
       this.state = 'none';
-      if (fits && /^[\d;:]*$/.test(this.parameters)) {
-        this.onControl(character, this.parameters);
+      if (this.isUnderstood) {
+        this.onControl(String.fromCharCode(byte), this.parameters);
       }
-    } else if (fits) {
-      this.parameters += character;
+    } else if (byte >= ZERO && byte <= SEMICOLON && this.parameters.length < LONGEST_PARAMETERS) {
+      this.parameters += String.fromCharCode(byte);
+    } else {
+      this.isUnderstood = false;
     }
   }
 }

@@ -21,7 +21,7 @@ export class Indexer {
   private after: 'newline' | 'return' | null = 'newline';
 
   /** The text since the cursor last moved. It replaces the row that the cursor is on. */
-  private readonly draft = new Uint8Array(ROW_BYTES + LONGEST_PARAMETERS + LONGEST_CHARACTER);
+  private readonly draft = new Uint8Array(ROW_BYTES + LONGEST_PARAMETERS + '\x1b[m'.length);
   private length = 0;
   private lastSgrEnd = 0;
   private hasText = false;
@@ -87,7 +87,8 @@ export class Indexer {
   private copyText(data: Uint8Array, start: number): number {
     const { draft } = this;
     const end = Math.min(data.length, start + ROW_BYTES - this.length);
-    let [at, length] = [start, this.length];
+    let at = start;
+    let length = this.length;
     for (; at < end; at++) {
       const byte = data[at]!;
       if (byte < SPACE || byte === DELETE) {
@@ -125,10 +126,12 @@ export class Indexer {
   }
 
   private control(command: string, parameters: string): void {
-    const count = parseInt(parameters) || 1;
     if (command === 'm') {
       this.keepSgr(parameters);
-    } else if (command === 'A' || command === 'F') {
+      return;
+    }
+    const count = parseInt(parameters) || 1;
+    if (command === 'A' || command === 'F') {
       this.moveCursor(-count);
     } else if (command === 'B' || command === 'E') {
       this.moveCursor(count);

@@ -15,6 +15,8 @@ const THEMES = {
 };
 const DIMMING = 0.45;
 const EMPHASES = ['bold', 'italic', 'underline', 'strike'] as const;
+const MOST_TEMPLATES = 1000;
+const templates = new Map<string, HTMLElement>();
 
 interface Span {
   start: number;
@@ -84,6 +86,17 @@ function mark(isCurrent: boolean): HTMLElement {
 }
 
 function styled(style: Style): HTMLElement {
+  const key = Object.values(style).join();
+  if (!templates.has(key)) {
+    if (templates.size >= MOST_TEMPLATES) {
+      templates.clear();
+    }
+    templates.set(key, template(style));
+  }
+  return templates.get(key)!.cloneNode() as HTMLElement;
+}
+
+function template(style: Style): HTMLElement {
   const span = element('span', 'sky-LogTab-styled');
   span.classList.add(...EMPHASES.filter((name) => style[name]).map((name) => `sky-mod-${name}`));
   // Both themes' colours are set, and the style sheet picks.

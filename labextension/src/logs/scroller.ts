@@ -66,6 +66,13 @@ export class Scroller {
     this.barTop = this.node.scrollTop;
   }
 
+  /** Widen the pane for long rows. Were it to narrow when one left, the text would jump. */
+  fitWidth(contentWidth: number): void {
+    if (contentWidth > this.pane.offsetWidth) {
+      this.pane.style.width = `${contentWidth}px`;
+    }
+  }
+
   private readBar(): void {
     const { scrollTop, clientHeight } = this.node;
     // Hiding or resizing the tab moves the bar too.

@@ -10,6 +10,9 @@ import { Indexer } from './indexer';
 import { Store } from './store';
 import { LogView } from './view';
 
+// Text that changes faster than this cannot be read, and painting it would slow the rest of Lab.
+const OUTPUT_PAINT_MS = 100;
+
 /** One job's log. It paints at most once a frame, and not at all while hidden. */
 export class LogTab extends ReactWidget {
   private readonly store = new Store();
@@ -17,6 +20,8 @@ export class LogTab extends ReactWidget {
   private readonly resizes = new ResizeObserver(() => this.invalidate());
   private readonly feed: Feed;
   private frame = 0;
+  private outputTimer = 0;
+  private outputPaintedAt = 0;
 
   constructor(
     private readonly api: Api,
@@ -40,6 +45,7 @@ export class LogTab extends ReactWidget {
     this.feed.stop();
     this.resizes.disconnect();
     cancelAnimationFrame(this.frame);
+    clearTimeout(this.outputTimer);
     super.dispose();
   }
 
@@ -81,7 +87,14 @@ export class LogTab extends ReactWidget {
     if (this.feed.job) {
       this.title.label = this.title.caption = jobTitle(this.feed.job);
     }
-    this.invalidate();
+    if (!this.outputTimer && this.isVisible) {
+      const pause = this.outputPaintedAt + OUTPUT_PAINT_MS - performance.now();
+      this.outputTimer = window.setTimeout(() => {
+        this.outputTimer = 0;
+        this.outputPaintedAt = performance.now();
+        this.invalidate();
+      }, pause);
+    }
   }
 
   private invalidate(): void {

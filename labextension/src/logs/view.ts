@@ -20,7 +20,6 @@ export class LogView {
   private readonly list = new RowList();
   private owesFirstMatch = false;
   private owesReveal = false;
-  private widest = 0;
 
   /** `invalidate` asks for a call of `paint` in the next frame. */
   constructor(
@@ -49,7 +48,7 @@ export class LogView {
     const row = this.topRow();
     this.lines = new Lines(this.lines.store, rank);
     scroller.top = this.lines.placeOf(row) * scroller.rowHeight;
-    this.widest = 0;
+    scroller.pane.style.width = '';
     this.setQuery(this.query);
   }
 
@@ -99,9 +98,7 @@ export class LogView {
     scroller.moveTo(this.isFollowing ? Infinity : scroller.top);
     this.drawRows(selectedSpan(this.list.node)?.map(({ row }) => row) ?? []);
     scroller.writeBar();
-    // Were the pane to narrow when a long row left, the text would jump sideways.
-    this.widest = Math.max(this.widest, this.list.node.offsetWidth);
-    scroller.pane.style.width = `${this.widest}px`;
+    scroller.fitWidth(this.list.node.offsetWidth);
     if (match) {
       this.revealSideways();
     }
