@@ -106,12 +106,12 @@ function Countdown({ cluster: { autostop, autostop_at } }: { cluster: Cluster })
   );
 }
 
-function PowerButton({ cluster: { name, target } }: { cluster: Cluster }) {
+function PowerButton({ cluster: { name, target, status } }: { cluster: Cluster }) {
   const args = { cluster: name };
   if (target === 'down') {
     return null;
   }
-  return target === 'up' ? (
+  return target === 'up' && status !== 'STOPPED' ? (
     <CommandButton
       icon={stopIcon}
       label={`Stop ${name}`}

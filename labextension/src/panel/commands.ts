@@ -160,8 +160,11 @@ function addCommand<T>(sky: Sky, subjects: Subjects<T>, action: Action<T>): void
     isEnabled: (args) => candidates(args).length > 0,
     execute: async (args) => {
       const found = candidates(args);
-      const mustAsk = keyIn(args) === undefined && found.length > 0;
-      const subject = mustAsk ? await choose(action, subjects, found) : found[0];
+      if (found.length === 0) {
+        const title = `There is no such ${subjects.noun} to ${action.verb}`;
+        return showErrorMessage(title, 'The sidebar shows what there is, and in what state.');
+      }
+      const subject = keyIn(args) === undefined ? await choose(action, subjects, found) : found[0];
       if (subject === undefined) {
         return;
       }
