@@ -68,8 +68,8 @@ def _table_for(kind: type) -> Table:
 
 def _operation(operation: Operation[Any]) -> str:
     if not (items := operation.items):
-        return paragraph(f"{operation.verb}: nothing to do")
-    heading = paragraph(f"{operation.verb}, as last seen. It goes on whether or not you wait().")
+        return paragraph(f"Operation: {operation.verb}, with nothing to do")
+    heading = paragraph(f"Operation: {operation.verb}, as last seen")
     return heading + records_bundle(_table_for(type(items[0])), items)["text/html"]
 
 

@@ -170,10 +170,12 @@ class ClusterRow(Row[ClusterInfo]):
             # Keep takes the place of Down, so a double click deletes nothing.
             return {"Delete": self._delete, "Keep": lambda: self._ask(False)}
         actions: dict[str, Callable[[], None]] = {}
-        if self._record.target == "up":
-            actions["Stop"] = lambda: self._send("stop", lambda: client.stop(name))
-        elif self._record.status == "STOPPED":
+        cluster = self._record
+        is_given_up = cluster.target == "up" and cluster.up_deadline is None
+        if cluster.status == "STOPPED" or (cluster.status == "INIT" and is_given_up):
             actions["Start"] = lambda: self._send("start", lambda: client.start(name))
+        if cluster.target == "up":
+            actions["Stop"] = lambda: self._send("stop", lambda: client.stop(name))
         return {**actions, "Down": lambda: self._ask(True)}
 
     def _ask(self, is_asking: bool) -> None:
