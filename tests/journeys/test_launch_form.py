@@ -20,7 +20,7 @@ pytestmark = pytest.mark.journey
 
 LOAD = "%load_ext sky_jupyter"
 PANEL = "jupyterapp.shell.currentWidget"
-SOURCES = f"{PANEL}?.content?.model?.sharedModel.cells.map(cell => cell.getSource()) ?? []"
+SOURCES = f"{PANEL}?.content?.model?.sharedModel?.cells.map(cell => cell.getSource()) ?? []"
 # Fills the form again and again, in a way that React hears as typing.
 PREVIEWS = """forms => forms.map(fields => {
     for (const [name, text] of Object.entries(fields)) {
@@ -227,7 +227,7 @@ def test_colours_follow_edits_spare_the_magics_line_and_are_not_saved(notebook):
     editor.click()
     keyboard.insert_text("%%sky launch -n if --env A=it's\nif true; then echo 'hi'; fi")
     expect(editor).to_have_attribute("data-language", "sky-shell")
-    line, body = editor.locator(".cm-line").all()
+    line, body = (editor.locator(".cm-line").nth(index) for index in (0, 1))
     expect(line.locator("span")).to_have_text(["%%sky"])
     expect(body.locator("span")).to_contain_text(["if", "then", "echo", "'hi'", "fi"])
 
@@ -235,6 +235,13 @@ def test_colours_follow_edits_spare_the_magics_line_and_are_not_saved(notebook):
     keyboard.type("run: ")
     expect(editor).to_have_attribute("data-language", "sky-yaml")
     expect(body.locator("span").first).to_have_text("run")
+
+    keyboard.insert_text("|-\n  ")
+    keyboard.press("End")
+    keyboard.insert_text("\nname: x")
+    script, after = editor.locator(".cm-line").all()[2:]
+    expect(script.locator("span")).to_contain_text(["if", "then", "echo", "'hi'", "fi"])
+    expect(after.locator("span").first).to_have_text("name")
     assert set(notebook.save().cells[0].metadata) <= {"trusted"}
 
     keyboard.press("Control+Home")

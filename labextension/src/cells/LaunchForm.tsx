@@ -16,7 +16,7 @@ const CAPTIONS: Record<Field, [label: string, hint: string]> = {
   cpus: ['CPUs', 'For each node: 4, or 4+.'],
   gpus: ['GPUs', 'For each node, such as A100:1.'],
   nodes: ['Nodes', 'Blank for one.'],
-  workdir: ['Workdir', "A folder to send: . is the notebook's own."],
+  workdir: ['Workdir', "A folder to send. Type a dot for the notebook's own."],
   autostop: ['Autostop', 'Idle minutes before it stops.'],
   setup: ['Setup', 'A shell script that prepares the cluster.'],
   run: ['Run', "The job's shell script."],

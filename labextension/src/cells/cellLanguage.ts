@@ -2,8 +2,7 @@ import { StreamLanguage, type StreamParser, type StringStream } from '@codemirro
 import type { IEditorLanguageRegistry } from '@jupyterlab/codemirror';
 
 import type { BodyKind } from './highlighting';
-
-const MIME_TYPES = { yaml: 'text/x-yaml', shell: 'text/x-sh' };
+import { type Mode, withBlocks } from './yamlBlocks';
 
 interface State {
   part: 'above' | 'line' | 'body';
@@ -15,13 +14,18 @@ const made: Partial<Record<BodyKind, Promise<StreamLanguage<State>>>> = {};
 
 /** Lab's own YAML or shell mode, made to start below the magic's line. */
 export function cellLanguage(kind: BodyKind, languages: IEditorLanguageRegistry) {
-  return (made[kind] ??= languages.getLanguage(MIME_TYPES[kind]).then((found) => {
-    const language = found?.support?.language as { streamParser?: Mode } | undefined;
-    return StreamLanguage.define(belowMagic(`sky-${kind}`, language?.streamParser ?? PLAIN));
-  }));
+  return (made[kind] ??= define(kind, languages));
 }
 
-type Mode = Required<Pick<StreamParser<unknown>, 'startState' | 'copyState' | 'token'>>;
+async function define(kind: BodyKind, languages: IEditorLanguageRegistry) {
+  const modeOf = async (mimeType: string) => {
+    const found = await languages.getLanguage(mimeType);
+    return (found?.support?.language as { streamParser?: Mode } | undefined)?.streamParser ?? PLAIN;
+  };
+  const shell = await modeOf('text/x-sh');
+  const body = kind === 'shell' ? shell : withBlocks(await modeOf('text/x-yaml'), shell);
+  return StreamLanguage.define(belowMagic(`sky-${kind}`, body));
+}
 
 // Another extension may have replaced Lab's mode by a kind that cannot be wrapped.
 const PLAIN: Mode = {
