@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from sky_jupyter import aio
     from sky_jupyter.bundle_files import BundleFile
-    from sky_jupyter.client import Job, Operation, Reconnecting
+    from sky_jupyter.client import Job, Listing, Operation, Reconnecting
     from sky_jupyter.client.copying import Copied
     from sky_jupyter.errors import (
         BrokerUnavailable,
@@ -99,6 +99,7 @@ __all__ = [
     "JobInfo",
     "JobStatus",
     "LimitExceeded",
+    "Listing",
     "NotAuthorized",
     "NotFound",
     "Notice",
