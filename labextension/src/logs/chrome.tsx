@@ -9,7 +9,7 @@ import {
 import React from 'react';
 
 import type { Job } from '../api/records';
-import type { Feed } from './feed';
+import type { FeedStatus } from './feed';
 import { Indexer } from './indexer';
 import type { Search } from './search';
 import { MAX_BYTES, MAX_ROWS, Store } from './store';
@@ -115,7 +115,7 @@ function IconButton(props: { icon: LabIcon; label: string; off: boolean; onClick
   );
 }
 
-export function Notices({ feed, dropped }: { feed: Feed; dropped: number }) {
+export function Notices({ feed, dropped }: { feed: FeedStatus; dropped: number }) {
   const { state, problem, job } = feed;
   return (
     <div className="sky-LogTab-notices">
@@ -160,7 +160,7 @@ function asShown(output: string): string {
   return Array.from({ length: store.end }, (_, row) => plainText(store.read(row).bytes)).join('\n');
 }
 
-export function Footer({ feed, count }: { feed: Feed; count: number }) {
+export function Footer({ feed, count }: { feed: FeedStatus; count: number }) {
   const state = {
     connecting: 'Connecting…',
     live: 'Live',

@@ -7,6 +7,8 @@ const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 4000;
 const FINAL_REFUSALS = ['NotFound', 'UsageError', 'VersionMismatch'];
 
+export type FeedStatus = Pick<Feed, 'state' | 'problem' | 'job'>;
+
 /** Follows a job's log to its end, asking again from the next byte after any break. */
 export class Feed {
   state: 'connecting' | 'live' | 'reconnecting' | 'whole' | 'refused' = 'connecting';

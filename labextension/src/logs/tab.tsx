@@ -5,7 +5,7 @@ import React from 'react';
 import type { Api } from '../api/client';
 import { Footer, jobTitle, Notices, Toolbar } from './chrome';
 import { downloadLog } from './download';
-import { Feed } from './feed';
+import { Feed, type FeedStatus } from './feed';
 import { Indexer } from './indexer';
 import { Store } from './store';
 import { LogView } from './view';
@@ -19,6 +19,8 @@ export class LogTab extends ReactWidget {
   private readonly view = new LogView(this.store, () => this.invalidate());
   private readonly resizes = new ResizeObserver(() => this.invalidate());
   private readonly feed: Feed;
+  /** As of the last paint, so that the tab never says "Complete" over unfinished text. */
+  private status: FeedStatus = { state: 'connecting', problem: '', job: null };
   private frame = 0;
   private outputTimer = 0;
   private outputPaintedAt = 0;
@@ -50,7 +52,7 @@ export class LogTab extends ReactWidget {
   }
 
   protected render(): React.ReactElement {
-    const { feed, view } = this;
+    const { status: feed, view } = this;
     const onDownload = () => feed.job && downloadLog(this.api, feed.job);
     return (
       <>
@@ -101,11 +103,17 @@ export class LogTab extends ReactWidget {
     if (!this.frame && this.isVisible) {
       this.frame = requestAnimationFrame(() => {
         this.frame = 0;
-        if (this.view.node.clientHeight) {
-          this.view.paint();
-        }
-        this.update();
+        this.paint();
       });
+    }
+  }
+
+  private paint(): void {
+    if (this.view.node.isConnected) {
+      const { state, problem, job } = this.feed;
+      this.status = { state, problem, job };
+      this.view.paint();
+      this.update();
     }
   }
 

@@ -1,4 +1,3 @@
-/* eslint-disable no-control-regex */
 import { applySgr, type Style } from './sgr';
 import type { Row } from './store';
 
