@@ -66,7 +66,7 @@ async def relayed(
         ) as response:
             yield response
     except httpx.TransportError as error:
-        raise BrokerUnavailable(f"The broker does not answer: {error!r}.") from error
+        raise BrokerUnavailable("The broker does not answer. Jobs go on.") from error
 
 
 async def ask_about_forward(
@@ -97,7 +97,7 @@ async def ask_about_forward(
         if response.status_code != 101:
             await response.aread()
     except httpx.TransportError as error:
-        raise BrokerUnavailable(f"The broker does not answer: {error!r}.") from error
+        raise BrokerUnavailable("The broker does not answer. Jobs go on.") from error
     if response.status_code in (101, 200):
         return response
     with contextlib.suppress(ValueError, KeyError, TypeError):
