@@ -107,6 +107,15 @@ def read_address(home: Home) -> tuple[BrokerAddress | None, float]:
         return None, 0
 
 
+def has_crashed(home: Home) -> bool:
+    """Whether the last broker, which is gone, neither shut down nor was told to."""
+    address = read_address(home)[0]
+    with contextlib.suppress(OSError):
+        if address and home.stop_mark.read_text() == str(address.pid):
+            return False
+    return address is not None
+
+
 def is_locked(home: Home) -> bool:
     import fcntl
 

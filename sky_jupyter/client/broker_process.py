@@ -42,15 +42,6 @@ def is_being_replaced(home: Home) -> bool:
     return is_recent and discovery.find_broker(home) is None
 
 
-def has_crashed(home: Home) -> bool:
-    """Whether the last broker, which is gone, neither shut down nor was told to."""
-    address = discovery.read_address(home)[0]
-    with contextlib.suppress(OSError):
-        if address and home.stop_mark.read_text() == str(address.pid):
-            return False
-    return address is not None
-
-
 def _has_successor(home: Home, address: discovery.BrokerAddress) -> bool:
     """Another client may start the next broker at once."""
     return discovery.read_address(home)[0] not in (None, address)

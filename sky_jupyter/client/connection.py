@@ -113,7 +113,7 @@ class Connection:
         heard_at, pause = time.monotonic(), 0.0
         while True:
             address = self.find() if outwait_stop else None
-            if outwait_stop and address is None and not broker_process.has_crashed(self.home):
+            if outwait_stop and address is None and not discovery.has_crashed(self.home):
                 yield Reconnecting(STOPPED)
                 time.sleep(0.25)
                 heard_at = time.monotonic()

@@ -46,7 +46,7 @@ async def relayed(
     address = discovery.remote_broker() or await asyncio.to_thread(
         discovery.ensure_broker, Home.from_environment()
     )
-    headers = {**(headers or {}), "Authorization": f"token {address.token}"}
+    headers = {**(headers or {}), "Authorization": f"token {address.token}".strip()}
     if version := request.headers.get(VERSION_HEADER):
         headers[VERSION_HEADER] = version
     arguments = tuple(

@@ -15,7 +15,9 @@ from jupyter_server.base.handlers import JupyterHandler
 from jupyter_server.base.websocket import WebSocketMixin
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
-from sky_jupyter.errors import SkyError
+from sky_jupyter import discovery
+from sky_jupyter.errors import BrokerUnavailable, Run, SkyError
+from sky_jupyter.home import Home
 from sky_jupyter.server.base import GuardedHandler, error_body
 from sky_jupyter.server.broker_client import relayed
 
@@ -48,6 +50,7 @@ class SocketRelay(WebSocketMixin, WebSocketHandler, JupyterHandler):
     async def _relay(self, route: str) -> None:
         with contextlib.suppress(WebSocketClosedError):
             try:
+                await asyncio.to_thread(_refuse_after_stop)
                 async with relayed(self, route) as response:
                     if response.is_error:
                         await self.write_message((await response.aread()).decode(errors="replace"))
@@ -59,3 +62,12 @@ class SocketRelay(WebSocketMixin, WebSocketHandler, JupyterHandler):
                 self.close(_BROKEN)
             else:
                 self.close(_NORMAL_CLOSURE)
+
+
+def _refuse_after_stop() -> None:
+    """A tab that only watches must not undo `api stop`, or win the race with an upgrade."""
+    home = Home.from_environment()
+    if discovery.remote_broker() or discovery.find_broker(home):
+        return
+    if home.stop_mark.exists() and not discovery.has_crashed(home):
+        raise BrokerUnavailable("The broker was stopped.", fix=Run("api", "start"))

@@ -52,8 +52,16 @@ async def down_while_the_node_is_made(world):
         await world.submit("exec", 1)
 
 
-@pytest.mark.parametrize("story", [whole_life, down_during_launch, down_while_the_node_is_made])
-def test_a_crash_at_any_moment_leaks_no_node_and_loses_or_doubles_no_job(story, tmp_path):
+@pytest.mark.parametrize(
+    ("story", "stride"),
+    [
+        (down_during_launch, 1),
+        (down_while_the_node_is_made, 1),
+        (whole_life, 5),
+        pytest.param(whole_life, 1, marks=[pytest.mark.exhaustive, pytest.mark.timeout(900)]),
+    ],
+)
+def test_a_crash_at_any_moment_leaks_no_node_and_loses_or_doubles_no_job(story, stride, tmp_path):
     async def live(moments):
         async with World(tmp_path / "broker", moments) as world:
             await story(world)
@@ -63,5 +71,6 @@ def test_a_crash_at_any_moment_leaks_no_node_and_loses_or_doubles_no_job(story, 
         shutil.rmtree(tmp_path / "broker")
         return world.crashes
 
-    swept = list(itertools.takewhile(lambda moments: simulate(live(moments)), itertools.count()))
+    moments = itertools.count(step=stride)
+    swept = list(itertools.takewhile(lambda moment: simulate(live(moment)), moments))
     assert len(swept) > 5

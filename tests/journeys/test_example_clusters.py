@@ -34,10 +34,8 @@ def run_over_ssh(own_home, tmp_path, monkeypatch):
         subprocess.run([*download, *pins], check=True)
         for host in hosts:
             shutil.copytree(wheels, host.home / "wheels")
-            host.run(
-                "mkdir -p .config/pip; "
-                'printf "[global]\\nno-index = 1\\nfind-links = $HOME/wheels\\n" > .config/pip/pip.conf'
-            )
+            settings = r"[global]\nno-index = 1\nfind-links = $HOME/wheels\n"
+            host.run(f'mkdir -p .config/pip; printf "{settings}" > .config/pip/pip.conf')
         notebook = nbformat.read(folder / f"{name}.ipynb", as_version=4)
         NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
         assert sky.status() == []

@@ -9,6 +9,9 @@ import venv
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
+
+from tests.support.lab import Lab, show_sidebar
 
 pytestmark = pytest.mark.journey
 
@@ -63,8 +66,11 @@ def test_an_installed_copy_has_its_sidebar_and_runs_the_quickstart(
     there = {"cwd": folder, "env": variables}
 
     assert str(packages) in run(python, "-c", "import sky_jupyter as s; print(s.__file__)", **there)
-    enabling = tmp_path / "env/etc/jupyter/jupyter_server_config.d/sky_jupyter.json"
-    assert '"sky_jupyter": true' in enabling.read_text()
     convert = [python, "-m", "nbconvert", "--to", "notebook", "--execute", "--stdout"]
     assert "SUCCEEDED" in run(*convert, "quickstart.ipynb", **there)
     assert run(python, "-m", "jupyter_core", "sky", "status", "--json", **there).strip() == "[]"
+
+    with Lab(folder, python=python) as lab:
+        page = lab.page()
+        show_sidebar(page)
+        expect(page.locator(".sky-panel")).to_contain_text("No clusters")

@@ -294,7 +294,7 @@ def test_with_the_server_gone_it_says_so_then_catches_up_by_cursor(page, proxy):
         expect(page.locator(".sky-status-item")).to_have_text("Reconnecting…")
         button(page, "Stop gone").click()
         failure = page.locator(".jp-Dialog", has_text="Could not stop gone")
-        expect(failure).to_contain_text("503")
+        expect(failure).to_contain_text("Nothing was changed")
         page.keyboard.press("Escape")
         sky.exec(sky.Task(run="true", name="meanwhile"), "gone").wait()
         proxy.requests.clear()

@@ -70,6 +70,7 @@ def test_the_dashboard_acts_and_the_saved_tables_read_without_a_kernel(lab, run)
         board.get_by_role("button", name=label).press("Enter")
 
     press("Cancel")
+    press("End")
     expect(queue).to_contain_text("CANCELLED")
     assert job.status == "CANCELLED"
     press("Stop")

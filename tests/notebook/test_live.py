@@ -138,6 +138,7 @@ def test_the_dashboards_buttons_work_and_down_asks_first(sky_home, start_kernel)
     shows(cell, r"(?s)1 cluster, 1 up; 1 active job; \$0.00 an hour.*RUNNING")
 
     click(cell, kernel, "Cancel")
+    click(cell, kernel, "End")
     assert job.wait(60) == "CANCELLED"
     click(cell, kernel, "Down")
     cell.wait_for("Delete board, with all jobs and files there?")

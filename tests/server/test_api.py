@@ -140,3 +140,11 @@ def test_a_newer_client_is_told_both_versions_and_the_fix(api):
         assert error["kind"] == "VersionMismatch"
         assert f"{sky.__version__} and the client is 9.9" in error["message"]
         assert "api stop" in error["fix"]
+
+
+def test_a_start_with_no_config_takes_the_homes(api, sky_home):
+    sky.launch(sky.Task(run="true"), "train").wait(60)
+    sky.stop("train").wait(60)
+    (sky_home / "config.yaml").write_text("provision: {timeout_seconds: 7200}")
+    (cluster,) = api.post("/clusters/start", json={"names": ["train"]}).json()
+    assert cluster["up_deadline"] - cluster["created_at"] > 7200

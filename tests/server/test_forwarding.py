@@ -82,5 +82,8 @@ def test_a_stream_comes_over_a_websocket_only_with_the_login(jupyter_url):
     assert b"event: snapshot" in asyncio.run(first_message("/events?token=jupyters-own"))
     refusal = asyncio.run(first_message(f"/jobs/{'0' * 32}/follow?token=jupyters-own"))
     assert json.loads(refusal)["error"]["kind"] == "NotFound"
+    sky.api_stop()
+    assert "was stopped" in asyncio.run(first_message("/events?token=jupyters-own"))
+    assert sky.api_info() is None
     with pytest.raises(HTTPClientError, match="403"):
         asyncio.run(first_message("/events"))

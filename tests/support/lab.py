@@ -40,12 +40,18 @@ class Lab:
     """Serves `root` under `prefix`, with settings of its own. `env` adds to `os.environ`."""
 
     def __init__(
-        self, root: Path, env: Mapping[str, str] | None = None, *, prefix: str = "/"
+        self,
+        root: Path,
+        env: Mapping[str, str] | None = None,
+        *,
+        prefix: str = "/",
+        python: str | Path = sys.executable,
     ) -> None:
         self.root = root
         self.token = secrets.token_hex(16)
         self._env = dict(env or {})
         self._prefix = prefix
+        self._python = str(python)
 
     def __enter__(self) -> Lab:
         with contextlib.ExitStack() as stack:
@@ -86,7 +92,7 @@ class Lab:
         env.pop("PYTEST_CURRENT_TEST", None)
         self._write_settings()
         argv = [
-            *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+            *(self._python, "-m", "jupyterlab", "--no-browser", "--allow-root"),
             *("--expose-app-in-browser", "--ip=127.0.0.1", "--port=0"),
             f"--ServerApp.root_dir={self.root}",
             f"--ServerApp.base_url={self._prefix}",

@@ -72,7 +72,7 @@ export class Api {
       const onAbort = () => finish();
       const expectMore = () => {
         clearTimeout(silence);
-        silence = window.setTimeout(() => finish(unreachable()), SILENCE_MS);
+        silence = window.setTimeout(() => finish(new ApiError(SILENT, 'Unreachable')), SILENCE_MS);
       };
       socket.binaryType = 'arraybuffer';
       socket.onmessage = ({ data }: MessageEvent<ArrayBuffer | string>) => {
@@ -95,6 +95,7 @@ export class Api {
 
 // The broker's streams speak every second or two, and it may first have to start.
 const SILENCE_MS = 15_000;
+const SILENT = `The broker, or the way to it, has been silent for ${SILENCE_MS / 1000} s.`;
 const NORMAL_CLOSURE = 1000;
 
 function search(query: Query): string {

@@ -31,7 +31,9 @@ export function openLaunchForm(
   const close = async (launch: typeof draft, isAccepted: boolean) => {
     form?.dispose();
     form = null;
-    draft = launch;
+    // A cluster that came from the sidebar's menu was not typed, and is not kept.
+    const isBorrowed = !isAccepted && launch.cluster === cluster;
+    draft = isBorrowed ? { ...launch, cluster: draft.cluster } : launch;
     if (isAccepted && (await insertOrExplain(app, notebooks, launchCell(launch)))) {
       draft = draft === launch ? BLANK : draft;
     }

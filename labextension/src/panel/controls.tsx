@@ -34,7 +34,13 @@ interface CommandButtonProps {
 
 export function CommandButton({ command, args, ...rest }: CommandButtonProps) {
   const { commands } = useSky().app;
-  return <IconButton {...rest} onClick={() => void commands.execute(command, args)} />;
+  const onClick = ({ detail }: React.MouseEvent) => {
+    // By a double click's second half, another button may be under the pointer.
+    if (detail < 2) {
+      void commands.execute(command, args);
+    }
+  };
+  return <IconButton {...rest} onClick={onClick} />;
 }
 
 /** The colour only repeats the word. */

@@ -22,6 +22,7 @@ export async function stopCluster(sky: Sky, cluster: Cluster): Promise<void> {
 export async function downCluster(sky: Sky, cluster: Cluster): Promise<void> {
   const body = `Its nodes and the files on them are deleted for good. ${jobsLost(sky, cluster)}`;
   if (await confirm(`Delete ${cluster.name}?`, body, 'Delete', 'Cancel')) {
+    keepFocusInPanel();
     await changeCluster(sky, 'down', cluster);
   }
 }
@@ -29,16 +30,31 @@ export async function downCluster(sky: Sky, cluster: Cluster): Promise<void> {
 export async function cancelJob({ api }: Sky, job: Job): Promise<void> {
   const body = 'Its processes are ended. Its log and files are kept.';
   if (await confirm(`Cancel ${jobTitle(job)}?`, body, 'Cancel Job', 'Keep Job')) {
+    keepFocusInPanel();
     await api.request('POST', `/jobs/${job.uid}/cancel`);
   }
 }
 
 export async function changeCluster(sky: Sky, verb: string, cluster: Cluster, fields = {}) {
-  // The API goes by name, and another cluster may have taken it while a dialog was open.
-  if (!sky.store.clusters.has(cluster.id)) {
+  refuseIfGone(sky, cluster);
+  await sky.api.request('POST', `/clusters/${verb}`, { names: [cluster.name], ...fields });
+}
+
+/** The API goes by name, which another cluster may have taken unseen or while a dialog was open. */
+export function refuseIfGone({ store }: Sky, cluster: Cluster): void {
+  if (store.problem) {
+    throw new Error(`${store.problem} Nothing was changed, since the list may be out of date.`);
+  }
+  if (!store.clusters.has(cluster.id)) {
     throw new Error(`Cluster ${cluster.name} has been deleted meanwhile. Nothing was changed.`);
   }
-  await sky.api.request('POST', `/clusters/${verb}`, { names: [cluster.name], ...fields });
+}
+
+/** The button that has the focus is about to go, and would drop it on the page's body. */
+function keepFocusInPanel(): void {
+  if (document.activeElement?.closest('.sky-panel')) {
+    document.getElementById('sky-jupyter-sidebar')?.focus();
+  }
 }
 
 function jobsLost({ store }: Sky, cluster: Cluster): string {

@@ -4,8 +4,10 @@ import { URLExt } from '@jupyterlab/coreutils';
 import type { Cluster } from '../api/records';
 import type { Sky } from './context';
 import { Form } from './form';
+import { refuseIfGone } from './lifecycle';
 
-export async function openPort({ api, app }: Sky, cluster: Cluster, rank: number): Promise<void> {
+export async function openPort(sky: Sky, cluster: Cluster, rank: number): Promise<void> {
+  const { api, app } = sky;
   const form = new Form();
   const value = String(cluster.ports[0] ?? '');
   const field = form.addNumber('Port', { value, min: '1', max: '65535' });
@@ -13,6 +15,7 @@ export async function openPort({ api, app }: Sky, cluster: Cluster, rank: number
   if (!(await form.ask(`Open a port of ${nodeTitle(cluster, rank)}`, 'Open'))) {
     return;
   }
+  refuseIfGone(sky, cluster);
   // Now, while the click still counts: after a wait for the server, a popup blocker would refuse.
   const tab = window.open('', '_blank');
   try {

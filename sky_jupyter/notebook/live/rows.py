@@ -67,6 +67,7 @@ class Row(abc.ABC, Generic[R]):
         self._record: R = record
         self._problem = ""
         self._is_sending = False
+        self._is_asking = False
         self._buttons: dict[str, ipywidgets.Button] = {}
         self._text = parts.html("", "sky-title")
         self.box = parts.box([self._text], "sky-row")
@@ -95,8 +96,15 @@ class Row(abc.ABC, Generic[R]):
     def close(self) -> None:
         self._parts.close([self.box, self._text, *self._buttons.values()])
 
-    def _warning(self) -> str:
-        return self._problem
+    @abc.abstractmethod
+    def _question(self) -> str:
+        """What is asked before the row's last action, which destroys something."""
+
+    def _ask(self, is_asking: bool) -> None:
+        self._is_asking = is_asking
+        self._draw()
+        # Keep takes that action's place, so a double click destroys nothing.
+        self._buttons[list(self._actions())[-1]].focus()
 
     def _draw(self) -> None:
         (name, details), status = self._describe(), self._record.status
@@ -106,7 +114,7 @@ class Row(abc.ABC, Generic[R]):
         )
         if self._record.reason:
             markup += f"<div>{_safe(self._record.reason)}</div>"
-        if warning := self._warning():
+        if warning := self._question() if self._is_asking else self._problem:
             markup += f'<div class="sky-warning" role="alert">{_safe(warning)}</div>'
         self._text.value = markup
         self.box.children = [self._text, *map(self._button, self._actions())]
@@ -138,14 +146,13 @@ class Row(abc.ABC, Generic[R]):
                 if self._parts.is_open(self.box):
                     self._draw()
 
-        self._is_sending, self._problem = True, ""
+        self._is_sending, self._is_asking, self._problem = True, False, ""
         self._draw()
         threading.Thread(target=send, name="sky-action", daemon=True).start()
 
 
 class ClusterRow(Row[ClusterInfo]):
     when_empty = "None. A <code>%%sky launch</code> cell makes one."
-    _is_asking = False
 
     @staticmethod
     def key(record: ClusterInfo) -> str:
@@ -160,15 +167,16 @@ class ClusterRow(Row[ClusterInfo]):
             autostop and f"autostop {autostop}",
         ]
 
-    def _warning(self) -> str:
-        question = f"Delete {self._record.name}, with all jobs and files there?"
-        return question if self._is_asking else self._problem
+    def _question(self) -> str:
+        return f"Delete {self._record.name}, with all jobs and files there?"
 
     def _actions(self) -> dict[str, Callable[[], None]]:
         client, name = self._parts.client, glob.escape(self._record.name)
         if self._is_asking:
-            # Keep takes the place of Down, so a double click deletes nothing.
-            return {"Delete": self._delete, "Keep": lambda: self._ask(False)}
+            return {
+                "Delete": lambda: self._send("delete", lambda: client.down(name)),
+                "Keep": lambda: self._ask(False),
+            }
         actions: dict[str, Callable[[], None]] = {}
         cluster = self._record
         is_given_up = cluster.target == "up" and cluster.up_deadline is None
@@ -177,15 +185,6 @@ class ClusterRow(Row[ClusterInfo]):
         if cluster.target == "up":
             actions["Stop"] = lambda: self._send("stop", lambda: client.stop(name))
         return {**actions, "Down": lambda: self._ask(True)}
-
-    def _ask(self, is_asking: bool) -> None:
-        self._is_asking = is_asking
-        self._draw()
-        self._buttons["Keep" if is_asking else "Down"].focus()
-
-    def _delete(self) -> None:
-        self._is_asking = False
-        self._send("delete", lambda: self._parts.client.down(glob.escape(self._record.name)))
 
 
 class JobRow(Row[JobInfo]):
@@ -202,7 +201,15 @@ class JobRow(Row[JobInfo]):
 
     def _actions(self) -> dict[str, Callable[[], None]]:
         job = Job(self._parts.client.connection, self._record)
-        return {"Cancel": lambda: self._send("cancel", job.cancel)}
+        if self._is_asking:
+            return {
+                "End": lambda: self._send("cancel", job.cancel),
+                "Keep": lambda: self._ask(False),
+            }
+        return {"Cancel": lambda: self._ask(True)}
+
+    def _question(self) -> str:
+        return f"End job {self._record.id} on {self._record.cluster}?"
 
 
 def _safe(text: str) -> str:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from sky_jupyter.home import Home
 from sky_jupyter.providers import Caller
 from sky_jupyter.records import AutostopInfo
 from sky_jupyter.server.base import INFO_SETTING, Routes
 from sky_jupyter.server.handler import BrokerHandler
 from sky_jupyter.server.streams import EventStream, JobFollow, JobLog
-from sky_jupyter.spec import Config
+from sky_jupyter.spec import Config, load_config
 from sky_jupyter.submission import AutostopFlags, Submission
 
 
@@ -76,7 +78,9 @@ class ClustersRefresh(BrokerHandler):
 class ClustersStart(BrokerHandler):
     def post(self) -> None:
         body = self.body(StartBody)
-        timeout_seconds = Config.from_json(body.config).provision_timeout_seconds
+        # A page has no config of its own to send.
+        at_home = load_config(Home(Path(self.settings[INFO_SETTING].home)).config_file)
+        timeout_seconds = at_home.merged(Config.from_json(body.config)).provision_timeout_seconds
         self.answer(
             self.broker.control.start(self.owner, body.names, timeout_seconds, body.autostop)
         )
