@@ -21,11 +21,12 @@ lab: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not journey and not exhaustive"
 
+# By file, since the tests of one share a Lab.
 test-journeys: $(READY)
-	$(BIN)/pytest -q -n 2 -m "journey and not exhaustive"
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "journey and not exhaustive"
 
 test-all: $(READY)
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -120,7 +120,8 @@ def test_it_streams_only_while_seen_and_comes_back_after_a_break(page):
     open_charts(page, "quiet")
     assert open_sockets() == 1
 
-    page.get_by_role("tab", name="Launcher").click()
+    page.evaluate("void jupyterapp.commands.execute('launcher:create')")
+    expect(tab).to_be_hidden()
     page.clock.fast_forward(31_000)
     eventually(lambda: open_sockets() == 0)
     count = len(sockets)
