@@ -85,12 +85,17 @@ class Admission:
             cluster = live_cluster(session, request.owner, name)
         if cluster and cluster.target is Target.DOWN and request.is_launch:
             cluster = await self._after_deletion(cluster)
+        caller = Caller(request.submission.environment or {})
         if cluster:
             _require_usable(request, cluster)
-            return cluster, fitting_candidate(cluster, request.task)
+            wanted = fitting_candidate(cluster, request.task)
+            if wanted.disk_size and cluster.offer["disk_gb"] is None:
+                # Its disk is its host's, so only the provider knows how much is free.
+                disk = Resources(region=cluster.offer["region"], disk_size=wanted.disk_size)
+                await self._parts.providers.get(cluster.provider).offers(disk, 1, caller)
+            return cluster, wanted
         if not request.is_launch:
             raise NotFound(f"There is no cluster {name!r}.", fix=Run("launch", "-c", name))
-        caller = Caller(request.submission.environment or {})
         choice = await placement.choose(
             self._parts.providers,
             request.owner,

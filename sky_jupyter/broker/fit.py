@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from node_runtime.wire import from_json
 from sky_jupyter.errors import ResourcesUnavailable
 from sky_jupyter.providers import Offer
+from sky_jupyter.providers.shared_host import REPORTED_SHARE_OF_MEMORY
 from sky_jupyter.spec import Resources, Task
 from sky_jupyter.state.describing import describe_cluster
 from sky_jupyter.state.models import Cluster
@@ -59,7 +60,8 @@ def _too_small(offer: Offer, wanted: Resources) -> Iterator[str]:
     if wanted.cpus and wanted.cpus.value > offer.cpus:
         yield f"cpus: {wanted.cpus}"
     memory = wanted.memory
-    if memory and memory.value * (offer.cpus if memory.per_cpu else 1) > offer.memory_gb:
+    needed_gb = memory.value * (offer.cpus if memory.per_cpu else 1) if memory else 0
+    if needed_gb * REPORTED_SHARE_OF_MEMORY > offer.memory_gb:
         yield f"memory: {memory}"
     if wanted.disk_size and offer.disk_gb is not None and wanted.disk_size > offer.disk_gb:
         yield f"disk_size: {wanted.disk_size}"

@@ -283,3 +283,12 @@ def test_each_queued_job_runs_the_files_that_it_was_submitted_with(tmp_path):
 
     (tmp_path / "go").touch()
     assert [output_of(job) for job in jobs] == ["A\n", "B\n", "C\n"]
+
+
+def test_an_existing_cluster_judges_disk_and_memory_as_a_new_one_would():
+    sky.launch(sky.Task(run="true"), "train").wait(60)
+    reported_gb = float(re.search(r"([\d.]+) GB", sky.status()[0].resources)[1])
+    nominal = {"memory": f"{reported_gb * 1.03:.2f}+", "disk_size": 1}
+    assert sky.launch(sky.Task(run="true", resources=nominal), "train").wait(60) == "SUCCEEDED"
+    with pytest.raises(sky.ResourcesUnavailable, match="99999999 GB of disk"):
+        sky.launch(sky.Task(run="true", resources={"disk_size": 99_999_999}), "train")
