@@ -121,7 +121,7 @@ def test_it_streams_only_while_seen_and_comes_back_after_a_break(page):
     assert open_sockets() == 1
 
     page.evaluate("void jupyterapp.commands.execute('launcher:create')")
-    expect(tab).to_be_hidden()
+    expect(page.get_by_role("tab", name="quiet charts")).to_have_attribute("aria-selected", "false")
     page.clock.fast_forward(31_000)
     eventually(lambda: open_sockets() == 0)
     count = len(sockets)
