@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import collections
 import contextlib
-import os
 import time
 from collections.abc import Iterator, Mapping
 
 from node_runtime.frames import frame_head
 from node_runtime.layout import Layout
+from node_runtime.log_reading import read_from
 from node_runtime.queue.job import Job
 from node_runtime.wire import HEARTBEAT_SECONDS, FeedRequest, JobReport, JobStatus
 
@@ -95,15 +95,7 @@ class Follower:
         return frame_head({"report": vars(report)})
 
     def _read_log(self, job_id: int, offset: int) -> bytes:
-        try:
-            log = os.open(self._layout.log(job_id), os.O_RDONLY)
-        except FileNotFoundError:
-            return b""
-        try:
-            unread = min(os.fstat(log).st_size - offset, _TURN_BYTES)
-            return os.pread(log, unread, offset) if unread > 0 else b""
-        finally:
-            os.close(log)
+        return read_from(self._layout.log(job_id), offset, _TURN_BYTES)
 
 
 def _lost(job_id: int) -> bytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import os
 import time
 import typing
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 
 from node_runtime.cluster.messages import Order, Prepared, Progress
 from node_runtime.layout import Layout
+from node_runtime.log_reading import read_from
 from node_runtime.steps.runner import StepRunner
 from node_runtime.steps.step import Outcome, Step, StepKind, Verdict
 
@@ -111,15 +111,7 @@ class StepHost:
         return Progress(False, outcome, size, tail, max(time.time() - ended_at, 0))
 
     def _read(self, job_id: int, offset: int) -> bytes:
-        try:
-            log = os.open(self._layout.share_log(job_id), os.O_RDONLY)
-        except FileNotFoundError:
-            return b""
-        try:
-            unread = min(os.fstat(log).st_size - offset, _BATCH_BYTES)
-            return os.pread(log, unread, offset) if unread > 0 else b""
-        finally:
-            os.close(log)
+        return read_from(self._layout.share_log(job_id), offset, _BATCH_BYTES)
 
 
 def _last_lines(data: bytes, *, is_cut: bool) -> str | None:

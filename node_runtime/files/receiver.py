@@ -10,6 +10,7 @@ from pathlib import Path
 
 from node_runtime.environment import mounts
 from node_runtime.environment.errors import EnvironmentUnavailable
+from node_runtime.errors import DISK_FULL_ERRNOS
 from node_runtime.files import messages
 from node_runtime.files.assembly import Assembly, unrepeatable_time_ns
 from node_runtime.files.destination import RUNTIME_FOLDER, Destination, resolve_destination
@@ -62,7 +63,7 @@ class Receiver:
         except EnvironmentUnavailable as error:
             raise TransferError(str(error)) from error
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno not in DISK_FULL_ERRNOS:
                 raise _explain(request.destination, error) from error
             if transfer:
                 # Jobs need the room more than a retry needs the head start.

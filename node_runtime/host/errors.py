@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import errno
 from collections.abc import Iterator
+
+from node_runtime.errors import DISK_FULL_ERRNOS
 
 
 class Fault(str, enum.Enum):
@@ -24,7 +25,7 @@ class HostError(Exception):
 
 
 def is_disk_full(error: OSError) -> bool:
-    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return error.errno in DISK_FULL_ERRNOS
 
 
 @contextlib.contextmanager

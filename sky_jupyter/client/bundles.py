@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import errno
 import functools
 import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from node_runtime.errors import DISK_FULL_ERRNOS
 from node_runtime.wire import from_json
 from sky_jupyter.bundle_files import ARCHITECTURES, PIECE_BYTES, BundleFile
 from sky_jupyter.client.bundle_archive import open_archive, write_archive
@@ -33,7 +33,7 @@ def export_to(
     try:
         write_archive(path, files, functools.partial(_download, connection))
     except OSError as error:
-        kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else UsageError
+        kind = DiskFull if error.errno in DISK_FULL_ERRNOS else UsageError
         raise kind(f"{path} cannot be written: {error.strerror}.") from None
     return files
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import json
 from types import TracebackType
 from typing import Any
@@ -13,6 +12,7 @@ from tornado import web
 from tornado.iostream import StreamClosedError
 
 from node_runtime import __version__
+from node_runtime.errors import DISK_FULL_ERRNOS
 from node_runtime.files.errors import TransferError
 from sky_jupyter.errors import DiskFull, NotAuthorized, Run, SkyError, UsageError, error_to_json
 from sky_jupyter.records import VERSION_HEADER
@@ -93,7 +93,7 @@ def _as_sky_error(error: BaseException | None) -> SkyError:
                 fix="For a remote broker, set SKY_JUPYTER_TOKEN to its token.",
             )
         return UsageError(f"The request was refused: {error}")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, OSError) and error.errno in DISK_FULL_ERRNOS:
         return DiskFull("The broker's disk is full.", fix="Free some space and try again.")
     return SkyError(
         f"The broker failed with {type(error).__name__}. That is a fault in sky-jupyter.",

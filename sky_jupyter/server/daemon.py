@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import fcntl
 import json
 import logging
@@ -11,6 +10,7 @@ import os
 import sys
 import time
 
+from node_runtime.errors import DISK_FULL_ERRNOS
 from sky_jupyter.errors import BrokerUnavailable, DiskFull, SkyError, error_to_json
 from sky_jupyter.home import Home
 
@@ -85,7 +85,7 @@ def _release_starter(home: Home) -> None:
 def _as_start_error(home: Home, error: Exception) -> SkyError:
     if isinstance(error, SkyError):
         return error
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, OSError) and error.errno in DISK_FULL_ERRNOS:
         return DiskFull(
             f"The broker did not start: the disk that holds {home.path} is full.",
             fix="Free some space and try again.",
