@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import stat
@@ -5,6 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 
 from node_runtime.errors import AgentRefused
@@ -90,7 +92,11 @@ async def test_a_secret_is_masked_private_while_needed_and_then_gone(agent):
         return [path for path in files if secret.encode() in path.read_bytes()]
 
     assert [stat.S_IMODE(path.stat().st_mode) for path in holders()] == [0o600]
-    arguments = str([process.as_dict(["cmdline"]) for process in agent.processes()])
+    arguments = ""
+    for process in agent.processes():
+        # The gate's `sleep` comes and goes.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            arguments += str(process.cmdline())
     assert "script.sh" in arguments
     assert secret not in arguments
     agent.open_gate()
