@@ -1,34 +1,47 @@
-"""Run every benchmark, or those whose names hold the given words, and print a table."""
+"""Run every benchmark, or those whose names hold the given words, and write their rows."""
 
 import compileall
 import os
 import sys
+import traceback
 
-from tests.benchmarks import (  # noqa: F401
-    clouds,
-    functions,
-    kubernetes,
-    launching,
-    managed,
-    nodes,
-    optimizer,
-    python_cells,
-    serving,
-    sidebar,
-    ssh,
-    storage,
-    team,
-    vms,
-)
-from tests.benchmarks.harness import BENCHMARKS, ROOT, fresh_home
+from tests.benchmarks import table
+from tests.benchmarks.harness import PAGE, ROOT, every_benchmark, fresh_home
 
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-for package in ("sky_jupyter", "node_kernel", "node_runtime"):
-    compileall.compile_dir(ROOT / package, quiet=1)
 
-print("| What | Ours | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|")
-for benchmark in BENCHMARKS:
-    if not sys.argv[1:] or any(word in benchmark.__name__ for word in sys.argv[1:]):
-        with fresh_home() as folder:
-            for result in benchmark(folder):
-                print(result.row(), flush=True)
+def measure(name, benchmark):
+    rows = []
+    with fresh_home() as folder:
+        for result in benchmark(folder):
+            rows.append(table.row_of(name, result))
+            print(rows[-1], flush=True)
+    return rows
+
+
+def main(words):
+    known = every_benchmark()
+    for word in words:
+        if not any(word in name for name in known):
+            sys.exit(f"No benchmark's name holds {word!r}. They are: {', '.join(known)}.")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    for package in ("sky_jupyter", "node_kernel", "node_runtime"):
+        compileall.compile_dir(ROOT / package, quiet=1)
+
+    failed = []
+    print(table.HEAD, end="")
+    for name, benchmark in known.items():
+        if words and not any(word in name for word in words):
+            continue
+        try:
+            rows = measure(name, benchmark)
+        except Exception:
+            # One missing program should not cost the rest of an hour's run.
+            traceback.print_exc()
+            failed.append(name)
+        else:
+            PAGE.write_text(table.with_rows(PAGE.read_text(), {name: rows}, known))
+    if failed:
+        sys.exit(f"These failed, and their rows are as they were: {', '.join(failed)}.")
+
+
+main(sys.argv[1:])

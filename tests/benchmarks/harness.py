@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib
 import os
 import statistics
 import subprocess
@@ -13,7 +14,13 @@ from pathlib import Path
 from tests.support.homes import dispose_of
 
 ROOT = Path(__file__).parents[2]
-BENCHMARKS = []
+PAGE = ROOT / "docs/performance.md"
+# In the table's order.
+_MODULES = (
+    "launching nodes ssh sidebar serving kubernetes optimizer vms clouds storage managed "
+    "python_cells functions team"
+)
+_BENCHMARKS = []
 
 
 @dataclasses.dataclass
@@ -43,8 +50,18 @@ class Result:
 
 
 def benchmark(function):
-    BENCHMARKS.append(function)
+    _BENCHMARKS.append(function)
     return function
+
+
+def every_benchmark():
+    modules = [importlib.import_module(f"tests.benchmarks.{name}") for name in _MODULES.split()]
+    return {
+        function.__name__: function
+        for module in modules
+        for function in _BENCHMARKS
+        if function.__module__ == module.__name__
+    }
 
 
 @contextlib.contextmanager
