@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import json
 import selectors
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -114,8 +115,22 @@ class _Guarded:
         return call
 
 
+@functools.cache
+def _new_database():
+    """Its bytes. Migrating afresh would be most of the time of most simulations."""
+    with tempfile.TemporaryDirectory() as folder:
+        Database(path := Path(folder, "state.db")).close()
+        return path.read_bytes()
+
+
 class _MortalDatabase(Database):
     life = None
+
+    def __init__(self, path, url):
+        if not url and not path.exists():
+            path.touch(mode=0o600)
+            path.write_bytes(_new_database())
+        super().__init__(path, url)
 
     @contextlib.contextmanager
     def write(self):
