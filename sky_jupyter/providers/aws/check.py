@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import replace
 
 from sky_jupyter.providers.contract import ErrorKind, ProviderError
-from sky_jupyter.providers.ssh.tasks import outcome
+from sky_jupyter.providers.tasks import outcome
 from sky_jupyter.providers.vm.logins import Finding, Login
 
 from .api import Api, Region

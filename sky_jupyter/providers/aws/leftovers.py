@@ -7,7 +7,7 @@ import contextlib
 
 from sky_jupyter.providers.catalog import Catalog
 from sky_jupyter.providers.contract import Caller, ErrorKind, Leftover, Offer, ProviderError
-from sky_jupyter.providers.ssh.tasks import on_all
+from sky_jupyter.providers.tasks import on_all
 from sky_jupyter.providers.vm.logins import Login
 from sky_jupyter.spec import Resources
 

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from sky_jupyter.providers.catalog import Catalog
 from sky_jupyter.providers.contract import Caller, Leftover, Offer
-from sky_jupyter.providers.ssh.tasks import on_all
+from sky_jupyter.providers.tasks import on_all
 from sky_jupyter.providers.vm.offering import leftover_offer
 from sky_jupyter.spec import Resources
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sky_jupyter.providers.contract import NodeState
-from sky_jupyter.providers.ssh.tasks import on_all
+from sky_jupyter.providers.tasks import on_all
 from sky_jupyter.providers.vm.records import LAUNCH_TAG
 
 from .api import Api, Record

@@ -6,7 +6,7 @@ import asyncio
 import time
 
 from sky_jupyter.providers.contract import ErrorKind, NodeState, ProviderError
-from sky_jupyter.providers.ssh.tasks import on_all
+from sky_jupyter.providers.tasks import on_all
 from sky_jupyter.providers.vm.api_keys import unless_gone
 from sky_jupyter.providers.vm.rest import Json, Rest
 

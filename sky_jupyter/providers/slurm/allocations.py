@@ -20,7 +20,7 @@ from sky_jupyter.providers.slurm.sites import Sites
 from sky_jupyter.providers.slurm.states import to_nodes
 from sky_jupyter.providers.slurm.watching import Watch
 from sky_jupyter.providers.slurm.ways import Way
-from sky_jupyter.providers.ssh.tasks import on_all
+from sky_jupyter.providers.tasks import on_all
 
 
 class Allocations:

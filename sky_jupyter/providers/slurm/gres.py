@@ -11,7 +11,7 @@ from sky_jupyter.fleet_records import AcceleratorInfo
 from sky_jupyter.providers.contract import Caller, ProviderError
 from sky_jupyter.providers.kubernetes.accelerators import MAKERS, SKYPILOT, Device, read_device
 from sky_jupyter.providers.slurm.sites import Sites
-from sky_jupyter.providers.ssh.tasks import outcome
+from sky_jupyter.providers.tasks import outcome
 from sky_jupyter.spec import Accelerator
 
 _UNTYPED = "GPU"

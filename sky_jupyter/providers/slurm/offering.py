@@ -13,7 +13,7 @@ from sky_jupyter.providers.shared_host import REPORTED_SHARE_OF_MEMORY
 from sky_jupyter.providers.slurm import gres
 from sky_jupyter.providers.slurm.site import Site
 from sky_jupyter.providers.slurm.sites import Sites
-from sky_jupyter.providers.ssh.tasks import combined, outcome
+from sky_jupyter.providers.tasks import combined, outcome
 from sky_jupyter.spec import Config, Resources
 
 _REFUSED = ("use_spot", "image_id", "instance_type", "disk_tier", "local_disk", "accelerator_args")

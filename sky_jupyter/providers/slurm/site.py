@@ -19,7 +19,7 @@ from sky_jupyter.providers.contract import (
 )
 from sky_jupyter.providers.ssh.host import Hosts
 from sky_jupyter.providers.ssh.login import Desk, Login
-from sky_jupyter.providers.ssh.tasks import joined, shared
+from sky_jupyter.providers.tasks import joined, shared
 
 # Deleting a virtual environment from a network disk is the slowest.
 _CALL_SECONDS = 300

@@ -19,7 +19,7 @@ from sky_jupyter.providers.contract import (
 from sky_jupyter.providers.slurm.records import Records
 from sky_jupyter.providers.slurm.site import Site
 from sky_jupyter.providers.ssh.login import Desk
-from sky_jupyter.providers.ssh.tasks import combined, outcome
+from sky_jupyter.providers.tasks import combined, outcome
 from sky_jupyter.spec.text_files import as_saved
 
 # The first with `srun --overlap`.

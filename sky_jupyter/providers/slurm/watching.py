@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from sky_jupyter.providers.contract import ProviderError
-from sky_jupyter.providers.ssh.tasks import shared
+from sky_jupyter.providers.tasks import shared
 
 _FIRST_PAUSE_SECONDS = 0.5
 # Well within the notice of a time limit.

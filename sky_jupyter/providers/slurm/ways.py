@@ -11,7 +11,7 @@ from node_runtime.slurm.messages import Seat
 from node_runtime.slurm.tunnel import GREETING, Channel, Tunnel
 from sky_jupyter.providers.contract import ErrorKind, ProviderError, RemoteProcess
 from sky_jupyter.providers.slurm.site import Site
-from sky_jupyter.providers.ssh.tasks import joined, shared
+from sky_jupyter.providers.tasks import joined, shared
 
 _OPEN_SECONDS = 60
 _LEAVE_SECONDS = 5

@@ -24,7 +24,7 @@ from sky_jupyter.providers.ssh import planning
 from sky_jupyter.providers.ssh.host import Host, Hosts
 from sky_jupyter.providers.ssh.store import Placement, Share, Store
 from sky_jupyter.providers.ssh.survey import Report, survey
-from sky_jupyter.providers.ssh.tasks import combined, on_all, outcome
+from sky_jupyter.providers.tasks import combined, on_all, outcome
 
 # Another launch may take a GPU between our look and our order.
 _PLACEMENT_ATTEMPTS = 3

@@ -13,7 +13,7 @@ from node_runtime.streams import ByteStream
 from sky_jupyter.providers.contract import ErrorKind, InstallRuntime, ProviderError, RemoteProcess
 from sky_jupyter.providers.ssh.ledger_client import LedgerClient
 from sky_jupyter.providers.ssh.login import Desk, Login, Settings
-from sky_jupyter.providers.ssh.tasks import joined, shared
+from sky_jupyter.providers.tasks import joined, shared
 
 if TYPE_CHECKING:
     from sky_jupyter.providers.ssh.dialer import Connection, Dialer

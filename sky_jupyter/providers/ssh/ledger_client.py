@@ -11,7 +11,7 @@ from typing import Any
 from node_runtime.host.identity import HostIdentity
 from node_runtime.wire import from_json, to_json
 from sky_jupyter.providers.contract import ErrorKind, ProviderError, RemoteProcess
-from sky_jupyter.providers.ssh.tasks import shared
+from sky_jupyter.providers.tasks import shared
 
 _GREETING_SECONDS = 60
 # A dead link is found sooner, by keepalives. This is for a host whose disk hangs.

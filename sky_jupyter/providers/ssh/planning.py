@@ -11,7 +11,7 @@ from node_runtime.host.identity import HostIdentity
 from sky_jupyter.providers import shared_host
 from sky_jupyter.providers.contract import ErrorKind, Machine, Offer, ProviderError
 from sky_jupyter.providers.ssh.survey import Report
-from sky_jupyter.providers.ssh.tasks import combined
+from sky_jupyter.providers.tasks import combined
 from sky_jupyter.spec import Resources
 
 

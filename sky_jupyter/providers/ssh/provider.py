@@ -30,7 +30,7 @@ from sky_jupyter.providers.ssh.host import Hosts
 from sky_jupyter.providers.ssh.login import Desk
 from sky_jupyter.providers.ssh.store import Pool, Store
 from sky_jupyter.providers.ssh.survey import Report, survey
-from sky_jupyter.providers.ssh.tasks import combined, on_all, outcome
+from sky_jupyter.providers.tasks import combined, on_all, outcome
 from sky_jupyter.spec import Resources
 
 

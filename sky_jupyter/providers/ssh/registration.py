@@ -13,7 +13,7 @@ from sky_jupyter.providers.ssh.host import Host, Hosts
 from sky_jupyter.providers.ssh.login import Desk, Login
 from sky_jupyter.providers.ssh.skypilot_pools import read_pools, skypilot_file
 from sky_jupyter.providers.ssh.store import Pool
-from sky_jupyter.providers.ssh.tasks import on_all
+from sky_jupyter.providers.tasks import on_all
 
 _POOL_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,62}", re.ASCII)
 

@@ -15,7 +15,7 @@ from node_runtime.wire import from_json
 from sky_jupyter.providers.contract import ErrorKind, ProviderError
 from sky_jupyter.providers.ssh.host import Host
 from sky_jupyter.providers.ssh.login import Settings
-from sky_jupyter.providers.ssh.tasks import on_all, outcome
+from sky_jupyter.providers.tasks import on_all, outcome
 
 # How long the others are waited for once enough hosts have answered.
 _STRAGGLER_SECONDS = 1.0

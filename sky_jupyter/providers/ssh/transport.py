@@ -11,7 +11,7 @@ import asyncssh
 
 from sky_jupyter.providers.contract import ErrorKind, ProviderError
 from sky_jupyter.providers.ssh.channels import LOGIN_COMMAND, Command, Stream
-from sky_jupyter.providers.ssh.tasks import joined, shared
+from sky_jupyter.providers.tasks import joined, shared
 
 _START_SECONDS = 60
 _CHANNEL: dict[str, Any] = {"encoding": None, "window": 4 << 20, "max_pktsize": 128 << 10}

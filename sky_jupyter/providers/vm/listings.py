@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from sky_jupyter.providers.contract import Offer
-from sky_jupyter.providers.ssh.tasks import joined, shared
+from sky_jupyter.providers.tasks import joined, shared
 from sky_jupyter.providers.vm.cloud import Cloud, Instance
 
 

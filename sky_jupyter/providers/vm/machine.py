@@ -17,7 +17,7 @@ from sky_jupyter.providers.contract import (
     Trouble,
     TroubleKind,
 )
-from sky_jupyter.providers.ssh.tasks import shared
+from sky_jupyter.providers.tasks import shared
 from sky_jupyter.providers.vm import guest
 from sky_jupyter.providers.vm.keys import Keys, KeysRefused
 from sky_jupyter.providers.vm.records import Record, Slot

@@ -23,7 +23,7 @@ from sky_jupyter.providers.contract import (
     Tags,
 )
 from sky_jupyter.providers.limits import refuse_beyond
-from sky_jupyter.providers.ssh.tasks import on_all
+from sky_jupyter.providers.tasks import on_all
 from sky_jupyter.providers.vm.cloud import Cloud
 from sky_jupyter.providers.vm.keys import Keys
 from sky_jupyter.providers.vm.leftovers import Leftovers

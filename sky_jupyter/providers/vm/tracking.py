@@ -18,7 +18,7 @@ from sky_jupyter.providers.contract import (
     Trouble,
     TroubleKind,
 )
-from sky_jupyter.providers.ssh.tasks import combined, on_all, outcome
+from sky_jupyter.providers.tasks import combined, on_all, outcome
 from sky_jupyter.providers.vm import guest
 from sky_jupyter.providers.vm.cloud import Cloud, Instance
 from sky_jupyter.providers.vm.keys import Keys

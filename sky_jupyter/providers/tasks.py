@@ -1,4 +1,4 @@
-"""Work that several callers wait for, and work on several hosts at once."""
+"""Work that several callers wait for, and work on several hosts, sites or regions at once."""
 
 from __future__ import annotations
 
