@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import os
 
 from sky_jupyter.errors import LimitExceeded, SkyError
 
-from .limits import MAX_FILE_BYTES, MIB
+from .limits import MAX_FILE_BYTES, MAX_OTHER_TOOLS_FILE_BYTES, MIB
 
 StrPath = str | os.PathLike[str]
 
@@ -37,8 +38,17 @@ def read_text(path: StrPath, error: type[SkyError], *, missing_ok: bool = False)
 
 def read_as_saved(path: StrPath) -> str:
     """Read another tool's file, in which a comment may be in any encoding. Raises OSError."""
+    return as_saved(read_capped(path))
+
+
+def read_capped(path: StrPath) -> bytes:
+    """Read another tool's file. Raises OSError, also for one that is too large to be such."""
     with open(path, "rb") as file:
-        return as_saved(file.read())
+        data = file.read(MAX_OTHER_TOOLS_FILE_BYTES + 1)
+    if len(data) > MAX_OTHER_TOOLS_FILE_BYTES:
+        cause = f"It is larger than the limit of {MAX_OTHER_TOOLS_FILE_BYTES // MIB} MiB"
+        raise OSError(errno.EFBIG, cause, os.fspath(path))
+    return data
 
 
 def as_saved(data: bytes) -> str:

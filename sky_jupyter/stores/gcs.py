@@ -10,6 +10,7 @@ from pathlib import Path
 from sky_jupyter.errors import BucketNotFound, StorageDenied, UsageError
 from sky_jupyter.spec.gcloud import chosen_project
 from sky_jupyter.spec.locations import Location
+from sky_jupyter.spec.text_files import read_capped
 
 from .contract import Access
 from .credentials import picked, users_path
@@ -78,7 +79,7 @@ def _profile(environment: Mapping[str, str]) -> Profile:
 
 def _read_login(file: Path) -> dict[str, str]:
     try:
-        login = json.loads(file.read_bytes())
+        login = json.loads(read_capped(file))
     except OSError as error:
         message = f"The Google credentials in {file} cannot be read: {error.strerror}."
         raise StorageDenied(message, fix=_LOG_IN) from None

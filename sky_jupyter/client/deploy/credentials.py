@@ -17,7 +17,7 @@ from sky_jupyter.errors import Unsupported, UsageError
 from sky_jupyter.spec import Config, oci_login
 from sky_jupyter.spec.gcloud import active_settings
 from sky_jupyter.spec.other_yaml import load_yaml
-from sky_jupyter.spec.text_files import as_saved
+from sky_jupyter.spec.text_files import as_saved, read_capped
 
 _MOST_BYTES = 1 << 20
 
@@ -142,7 +142,7 @@ def _kubernetes(parcel: Parcel) -> None:
     found: dict[str, dict[str, Any]] = {"context": {}, "cluster": {}, "user": {}}
     current = None
     for path in filter(Path.is_file, map(parcel.path, listed)):
-        document = dict(load_yaml(path.read_bytes()) or {})
+        document = dict(load_yaml(read_capped(path)) or {})
         current = current or document.get("current-context")
         for kind, entries in found.items():
             for entry in document.get(f"{kind}s") or ():

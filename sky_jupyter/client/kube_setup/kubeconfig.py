@@ -14,6 +14,7 @@ import yaml
 from sky_jupyter.errors import InvalidConfig, UsageError
 from sky_jupyter.home import write_private_file
 from sky_jupyter.spec.other_yaml import load_yaml
+from sky_jupyter.spec.text_files import read_capped
 
 Document = dict[str, Any]
 
@@ -121,7 +122,7 @@ def _editing(path: Path) -> Iterator[Document]:
 
 def _read(path: Path) -> Document:
     try:
-        return _parse(path.read_bytes(), str(path))
+        return _parse(read_capped(path), str(path))
     except FileNotFoundError:
         return _parse(b"", str(path))
     except OSError as error:
