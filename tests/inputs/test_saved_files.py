@@ -1,11 +1,13 @@
 """Every file that a user writes, as editors save it and as accidents leave it."""
 
+import os
 import random
 
 import pytest
 
 from sky_jupyter.errors import SkyError
 from sky_jupyter.providers import ProviderError
+from sky_jupyter.spec.limits import MAX_OTHER_TOOLS_FILE_BYTES
 from tests.inputs.formats import FORMATS, SECRET
 
 REFUSALS = (SkyError, ProviderError)
@@ -75,6 +77,36 @@ def test_another_tools_yaml_that_nests_or_expands_without_end_is_refused(tmp_pat
     for text in ("- " * 200_000 + "a", "a: &a [*a]", "a0: &a0 {b: c}\n" + doubling):
         with pytest.raises(REFUSALS):
             FORMATS[name].read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("doctl", f"context: lab\naccess-token: {SECRET}: x\n", "is not valid YAML at line 2."),
+        ("doctl", f"context: lab\naccess-token: {SECRET}\n", "has no token for its current"),
+        ("doctl", SECRET, "has no token"),
+        ("lambda", SECRET, "has no line like `api_key = KEY`."),
+        ("runpod", f"[default]\napi_key = {SECRET}\n", "is not valid TOML (at line 2, column 11)."),
+        ("runpod", f'[other]\napi_key = "{SECRET}"\n', "has neither `apikey`"),
+        ("vast", "\n", "is empty."),
+    ],
+)
+def test_a_key_file_that_gives_no_key_is_named_with_the_cause(tmp_path, name, text, cause):
+    said = refusal_of(FORMATS[name], tmp_path, text)
+    assert f"{tmp_path / FORMATS[name].name} {cause}" in said
+    assert SECRET not in said
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["kubeconfig", "sent kubeconfig", "slurm", "google", "doctl", "lambda", "runpod", "vast"],
+)
+def test_another_tools_file_past_the_limit_is_refused(tmp_path, name):
+    kind = FORMATS[name]
+    kind.read(tmp_path, kind.sample)
+    os.truncate(path := tmp_path / kind.name, MAX_OTHER_TOOLS_FILE_BYTES + 1)
+    with pytest.raises(REFUSALS, match="larger than the limit of 16 MiB"):
+        kind.reader(path, tmp_path)
 
 
 @pytest.mark.parametrize("rounds", [25, pytest.param(1500, marks=pytest.mark.exhaustive)])

@@ -1,5 +1,6 @@
 """Kubeconfigs as people have them. No server is asked."""
 
+import dataclasses
 import os
 import stat
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 from sky_jupyter.providers.contract import Caller, ErrorKind
+from sky_jupyter.providers.kubernetes import check as checking
 from sky_jupyter.providers.kubernetes.api import ApiError, Contexts
 from sky_jupyter.spec import Config
 from tests.support.kube_front import write_config
@@ -54,6 +56,22 @@ async def test_paths_are_the_callers_and_not_the_brokers(
     write_config(tmp_path / ".kube" / "config", {"mine": entry()})
     here = {"HOME": str(tmp_path), "PWD": str(tmp_path / ".kube")}
     assert await contexts.allowed(Caller(here | environment)) == ["mine"]
+
+
+async def test_only_a_check_by_name_moves_the_broker_to_another_kubeconfig(
+    contexts, tmp_path, monkeypatch
+):
+    async def usable(contexts, name, caller):
+        return checking._Finding(name, "")
+
+    monkeypatch.setattr(checking, "_examine", usable)
+    first, second = (caller(write_config(tmp_path / name, {name: entry()})) for name in "ab")
+    await checking.check(contexts, first)
+    report = await checking.check(contexts, dataclasses.replace(second, only_reports=True))
+    assert report.summary.startswith("Can use context a.")
+    assert await contexts.allowed(second) == ["a"]
+    await checking.check(contexts, second)
+    assert await contexts.allowed(first) == ["b"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

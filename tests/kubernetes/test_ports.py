@@ -11,6 +11,7 @@ from tests.support.kube_rights import grant
 
 pytestmark = pytest.mark.anyio
 TAGS = {"cluster": "one"}
+HEAD = naming.selector(TAGS) | {naming.RANK_LABEL: "0"}
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ async def api(kube_space, tmp_path):
 
 @pytest.fixture
 def head(kube_space):
-    pod = unscheduled_pod("head", **naming.head_selector(TAGS))
+    pod = unscheduled_pod("head", **HEAD)
     return kube_space.admin.create(kube_space.path("pods"), pod)
 
 
@@ -57,7 +58,7 @@ async def test_one_service_takes_every_port_and_says_when_it_is_pending(kube_spa
     (service,) = kube_space.admin.list(kube_space.path("services"))
     assert sorted(each["port"] for each in service["spec"]["ports"]) == [1, 2, 3, 80]
     assert first in service["spec"]["ports"]
-    assert service["spec"]["selector"] == naming.head_selector(TAGS)
+    assert service["spec"]["selector"] == HEAD
     assert service["metadata"]["labels"] == {"team": "a", **naming.selector(TAGS)}
     assert service["metadata"]["annotations"]["a.b/c"] == "d"
     assert service["metadata"]["ownerReferences"][0]["uid"] == head["metadata"]["uid"]

@@ -89,13 +89,13 @@ async def test_an_image_without_a_driver_does_not_pass_for_a_gpu_image(customer,
         ({"image_id": "ami-123"}, "names no image"),
         ({"labels": {"a.b": "c"}}, "no period"),
         ({"labels": {"Sky-Jupyter-cluster": "c"}}, "Rename"),
-        ({"labels": dict.fromkeys("abcdef", "x")}, "10 tags"),
+        ({"labels": dict.fromkeys("abcdef", "x")}, "Keep 5 at most"),
         ({"ports": list(range(1000, 1400, 2))}, "ranges"),
     ],
 )
 def test_a_field_that_cannot_be_honoured_is_refused_by_name(wanted, words):
     with pytest.raises(ProviderError) as raised:
-        refuse_fields(Resources(**wanted))
+        refuse_fields(Resources(**wanted), Config())
     assert raised.value.kind is ErrorKind.INVALID
     assert words in f"{raised.value} {raised.value.fix}"
 

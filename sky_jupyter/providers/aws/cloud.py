@@ -18,7 +18,7 @@ from sky_jupyter.providers.contract import (
     ProviderError,
     Tags,
 )
-from sky_jupyter.providers.vm.cloud import Instance, Launch
+from sky_jupyter.providers.vm.cloud import Cloud, Instance, Launch
 from sky_jupyter.providers.vm.logins import Logins
 from sky_jupyter.spec import Resources
 
@@ -27,7 +27,7 @@ from .api import Api, Region
 from .provider import AwsProvider
 
 
-class AwsCloud:
+class AwsCloud(Cloud):
     name = "aws"
     capabilities = AwsProvider.capabilities
 

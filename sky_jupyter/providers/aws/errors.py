@@ -78,7 +78,3 @@ def _by_status(status: int) -> _Meaning:
     if 400 <= status < 500:
         return ErrorKind.INVALID, Scope.TYPE_IN_REGION, None
     return ErrorKind.UNKNOWN_OUTCOME, None, None
-
-
-def unusable(message: str, fix: str, scope: Scope | None = None) -> ProviderError:
-    return ProviderError(ErrorKind.INVALID, message, fix=fix, scope=scope)

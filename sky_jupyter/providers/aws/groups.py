@@ -6,11 +6,12 @@ import json
 from collections.abc import Iterable, Sequence
 
 from sky_jupyter.providers.contract import CLUSTER_NAME_TAG, Offer, Scope, Tags
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm.guest import port_ranges
 from sky_jupyter.providers.vm.records import LAUNCH_TAG, RANK_TAG, launch_id
 
 from .api import Record, Region, tagging
-from .errors import Refusal, unusable
+from .errors import Refusal
 
 # EC2's 60 rules, less the two that every group of ours has.
 _MOST_RANGES = 58
@@ -19,13 +20,13 @@ _ANYWHERE = "0.0.0.0/0"
 
 def refuse_ports(ports: Sequence[int], users_group: str | None) -> None:
     if ports and users_group:
-        raise unusable(
+        raise invalid(
             f"ports cannot be opened, since the security group {users_group} is yours.",
             "Open them there and remove `ports`, or remove aws.security_group_name.",
         )
     if len(port_ranges(ports)) > _MOST_RANGES:
         message = f"ports has more than the {_MOST_RANGES} ranges that AWS has room for."
-        raise unusable(message, "Join them into ranges, such as 8000-8200.")
+        raise invalid(message, "Join them into ranges, such as 8000-8200.")
 
 
 async def prepare(region: Region, offer: Offer, vpc: str, tags: Tags, ports: Sequence[int]) -> str:
@@ -35,7 +36,7 @@ async def prepare(region: Region, offer: Offer, vpc: str, tags: Tags, ports: Seq
     if users:
         if not found:
             message = f"{vpc} in {region.name} has no security group named {name}."
-            raise unusable(message, "Make it, or remove aws.security_group_name.", Scope.REGION)
+            raise invalid(message, "Make it, or remove aws.security_group_name.", Scope.REGION)
         return str(found[0]["GroupId"])
     group = (
         found[0] if found else await _make(region, name, vpc, {**offer.details["labels"], **tags})

@@ -6,10 +6,11 @@ import re
 
 from sky_jupyter.providers.catalog import Shape
 from sky_jupyter.providers.contract import Offer, Scope
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm.guest import has_nvidia
 
 from .api import Record, Region
-from .errors import Refusal, unusable
+from .errors import Refusal
 
 _PLAIN = "/aws/service/canonical/ubuntu/server/24.04/stable/current/{}/hvm/ebs-gp3/ami-id"
 _GPU = "/aws/service/deeplearning/ami/{}/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
@@ -19,7 +20,7 @@ _BEFORE_TURING = ("K520", "K80", "M60", "V100")
 
 def refuse_unknown(image: str | None) -> None:
     if image and not re.fullmatch(r"ami-[0-9a-f]{8,17}", image):
-        raise unusable(
+        raise invalid(
             f"image_id {image[:100]!r} is not an AMI's id.",
             "Give one such as ami-0123456789abcdef0, or remove it to get Ubuntu 24.04.",
         )
@@ -41,19 +42,19 @@ async def find(region: Region, offer: Offer) -> Record:
     found = await region.find("Images", {"image-id": name}, IncludeDeprecated=True)
     if not found or found[0].get("State") != "available":
         fix = "An AMI belongs to one region: name that region, or give image_id one for each."
-        raise unusable(f"{region.name} has no image {name} that you can use.", fix, Scope.REGION)
+        raise invalid(f"{region.name} has no image {name} that you can use.", fix, Scope.REGION)
     image = found[0]
     if image.get("Architecture") != arch:
         message = f"{name} is for {image.get('Architecture')}, and {offer.instance_type} is {arch}."
-        raise unusable(message, "Name an instance_type that suits it.", Scope.TYPE_IN_REGION)
+        raise invalid(message, "Name an instance_type that suits it.", Scope.TYPE_IN_REGION)
     if image.get("RootDeviceType") != "ebs" or image.get("Platform"):
-        raise unusable(f"{name} is not a Linux image on EBS.", "Use another.", Scope.REGION)
+        raise invalid(f"{name} is not a Linux image on EBS.", "Use another.", Scope.REGION)
     root = image["RootDeviceName"]
     disks = (each for each in image.get("BlockDeviceMappings", ()) if each["DeviceName"] == root)
     least_gb = max((each.get("Ebs", {}).get("VolumeSize", 0) for each in disks), default=0)
     if least_gb > (offer.disk_gb or 0):
         message = f"The image {name} needs a disk of {least_gb} GB, not {offer.disk_gb}."
-        raise unusable(message, f"Set disk_size to {least_gb} or more.")
+        raise invalid(message, f"Set disk_size to {least_gb} or more.")
     return {"image": name, "root": root}
 
 
@@ -66,4 +67,4 @@ async def _default(region: Region, offer: Offer) -> str:
         if refusal.code != "ParameterNotFound":
             raise
         message = f"{region.name} publishes no image at {path}."
-        raise unusable(message, "Set image_id.", Scope.TYPE_IN_REGION) from None
+        raise invalid(message, "Set image_id.", Scope.TYPE_IN_REGION) from None

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from node_runtime.wire import NoticeSource, SelfEnd
 from sky_jupyter.providers.contract import ErrorKind, NodeState, Offer, ProviderError, Scope
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm.cloud import Instance, Launch
 from sky_jupyter.providers.vm.records import LAUNCH_TAG, OUR_TAGS
 
 from .api import Record, Region, tagging, tags_of
-from .errors import unusable
 from .logins import metadata_url
 
 _STATES = {
@@ -77,7 +77,7 @@ async def start(region: Region, instance_id: str) -> None:
         return
     state = await state_of(region, instance_id)
     if state in _ENDING:
-        raise unusable(f"{instance_id} was terminated, so it cannot start.", "Launch again.")
+        raise invalid(f"{instance_id} was terminated, so it cannot start.", "Launch again.")
     if state not in (NodeState.PENDING, NodeState.RUNNING):
         raise ProviderError(ErrorKind.THROTTLED, f"{instance_id} has not finished stopping.")
 

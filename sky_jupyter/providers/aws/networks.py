@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Sequence
 
 from sky_jupyter.providers.contract import Offer, Scope
+from sky_jupyter.providers.refusals import invalid
 
 from .api import Record, Region, tagging, tags_of
-from .errors import unusable
 
 # It is free, and all of a region's clusters share it, so it is never deleted.
 _OURS = {"Name": "sky-jupyter", "sky-jupyter-network": "shared"}
@@ -33,11 +33,11 @@ async def _named_vpc(region: Region, names: Sequence[str]) -> str:
         found = [each["VpcId"] for each in listed if tags_of(each).get("Name") == name]
         if len(found) > 1:
             message = f"{region.name} has {len(found)} VPCs named {name}."
-            raise unusable(message, "Give each a Name tag of its own.", Scope.REGION)
+            raise invalid(message, "Give each a Name tag of its own.", Scope.REGION)
         if found:
             return str(found[0])
     message = f"{region.name} has no VPC named {' or '.join(names)}."
-    raise unusable(message, "Correct aws.vpc_name, or name the VPC's region.", Scope.REGION)
+    raise invalid(message, "Correct aws.vpc_name, or name the VPC's region.", Scope.REGION)
 
 
 async def _users_subnet(region: Region, vpc: str | None, offer: Offer) -> Record:
@@ -47,7 +47,7 @@ async def _users_subnet(region: Region, vpc: str | None, offer: Offer) -> Record
     if not listed:
         which = f"named {' or '.join(names)}" if names else f"in {vpc}"
         fix = "Correct aws.vpc_name and aws.subnet_names, or use another zone."
-        raise unusable(f"{zone} has no subnet {which}.", fix, Scope.ZONE)
+        raise invalid(f"{zone} has no subnet {which}.", fix, Scope.ZONE)
     listed.sort(key=lambda each: (-each["AvailableIpAddressCount"], each["SubnetId"]))
     vpcs = sorted({each["VpcId"] for each in listed})
     tables = await region.find("RouteTables", {"vpc-id": vpcs})
@@ -58,7 +58,7 @@ async def _users_subnet(region: Region, vpc: str | None, offer: Offer) -> Record
     if not public:
         message = f"No chosen subnet in {zone} has a route to an internet gateway."
         fix = "Set aws.use_internal_ips: true if the broker reaches private addresses."
-        raise unusable(message, fix, Scope.ZONE)
+        raise invalid(message, fix, Scope.ZONE)
     return public[0]
 
 

@@ -9,12 +9,12 @@ from typing import Any
 from sky_jupyter.providers.catalog import Catalog, Shape
 from sky_jupyter.providers.containers import machine_images
 from sky_jupyter.providers.contract import Caller, Offer, ProviderError
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm import offering
 from sky_jupyter.providers.vm.logins import Login
 from sky_jupyter.spec import Config, Resources
 
 from . import groups, images
-from .errors import unusable
 
 # IOPS and MiB/s of a gp3 volume. The first are free.
 _TIERS = {"low": (3000, 125), "medium": (6000, 250), "high": (12000, 500), "ultra": (16000, 1000)}
@@ -67,11 +67,11 @@ def find_offers(catalog: Catalog, login: Login, wanted: Resources, caller: Calle
         needy = search(is_any_usable=True)[0]
         message = f"AWS's default images have no driver for the {needy.accelerator} of "
         fix = "Set image_id to an AMI that has one, or ask for another accelerator."
-        raise unusable(f"{message}{needy.instance_type}.", fix) from None
+        raise invalid(f"{message}{needy.instance_type}.", fix) from None
     placed = [(each, _zone_name(each, zones[each.region])) for each in found]
     if not (offers := [_complete(it, zone, wanted, own) for it, zone in placed if zone]):
         message = f"The AWS account does not have the zone {found[0].zone}."
-        raise unusable(message, "Use another, or run `check aws` if the account has changed.")
+        raise invalid(message, "Use another, or run `check aws` if the account has changed.")
     return offers
 
 
@@ -90,17 +90,17 @@ def _zone_name(offer: Offer, zones: dict[str, str]) -> str | None:
 def _details(config: Config) -> dict[str, Any]:
     vpc, vpcs = config.get("aws.vpc_name"), config.get("aws.vpc_names")
     if vpc and vpcs:
-        raise unusable("aws.vpc_name and aws.vpc_names are both set.", "Keep one of them.")
+        raise invalid("aws.vpc_name and aws.vpc_names are both set.", "Keep one of them.")
     identity, profile = config.get("aws.remote_identity"), config.get("aws.instance_profile")
     if identity == "SERVICE_ACCOUNT" and not profile:
-        raise unusable(
+        raise invalid(
             "aws.remote_identity is SERVICE_ACCOUNT, but the instances would have no role.",
             "Set aws.instance_profile to the name of an IAM instance profile.",
         )
     commands = config.get("aws.post_provision_runcmd")
     if len(ascii(commands)) > _MOST_COMMAND_BYTES:
         message = f"aws.post_provision_runcmd is above {_MOST_COMMAND_BYTES:,} bytes."
-        raise unusable(message, "EC2's user data is small. Have it download a script instead.")
+        raise invalid(message, "EC2's user data is small. Have it download a script instead.")
     return {
         "vpc_names": [vpc] if vpc else vpcs,
         "subnet_names": config.get("aws.subnet_names"),

@@ -2,19 +2,10 @@
 
 from __future__ import annotations
 
-from sky_jupyter.providers.contract import Capability
-from sky_jupyter.providers.vm.lazy import VM_CAPABILITIES, LazyVmProvider
+from sky_jupyter.providers.vm.lazy import FULL_CLOUD, LazyVmProvider
 
 
 class AwsProvider(LazyVmProvider):
     name = "aws"
-    capabilities = VM_CAPABILITIES | {
-        Capability.STOP,
-        Capability.SPOT,
-        Capability.IMAGES,
-        Capability.PORTS,
-        Capability.PRIVATE_NETWORK,
-        Capability.FIREWALL,
-        Capability.ENDPOINTS,
-    }
+    capabilities = FULL_CLOUD
     cloud_path = "sky_jupyter.providers.aws.cloud:AwsCloud"

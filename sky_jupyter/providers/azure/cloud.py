@@ -24,16 +24,17 @@ from sky_jupyter.providers.contract import (
     Trouble,
     TroubleKind,
 )
-from sky_jupyter.providers.vm.cloud import Instance, Launch
+from sky_jupyter.providers.refusals import invalid
+from sky_jupyter.providers.vm.cloud import Cloud, Instance, Launch
 from sky_jupyter.providers.vm.logins import Finding, Login, Logins
 from sky_jupyter.providers.vm.sdk import Sdk
 from sky_jupyter.spec import Resources
 
 from . import credentials, identities, launching, leftovers, machines, networks, offers
 from .api import Api, Record
-from .errors import CHECK_AGAIN, Refusal, invalid
+from .errors import CHECK_AGAIN, Refusal
 from .names import Site, our_tags
-from .provider import CAPABILITIES
+from .provider import AzureProvider
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -56,9 +57,9 @@ def _reads_answers(method: Callable[_P, Awaitable[_T]]) -> Callable[_P, Coroutin
     return guarded
 
 
-class AzureCloud:
+class AzureCloud(Cloud):
     name = "azure"
-    capabilities = CAPABILITIES
+    capabilities = AzureProvider.capabilities
 
     def __init__(self, context: ProviderContext) -> None:
         self._sdk = Sdk("Azure", "azure", "azure.identity", "azure.mgmt.core")

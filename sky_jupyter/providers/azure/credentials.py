@@ -21,6 +21,7 @@ from node_runtime.lifecycle.endings.azure import identity_token
 from sky_jupyter.providers.contract import ErrorKind, ProviderError, Scope
 from sky_jupyter.providers.vm.logins import Login
 from sky_jupyter.providers.vm.sdk import Sdk
+from sky_jupyter.spec.text_files import read_as_saved, read_capped
 
 from .errors import CHECK_AGAIN
 
@@ -69,7 +70,7 @@ def chosen_subscription(login: Login) -> str | None:
         with contextlib.suppress(
             OSError, ValueError, LookupError, TypeError, StopIteration, RecursionError
         ):
-            known = json.loads((folder / "azureProfile.json").read_bytes())["subscriptions"]
+            known = json.loads(read_capped(folder / "azureProfile.json"))["subscriptions"]
             return str(next(each["id"] for each in known if each["isDefault"])).lower()
     return None
 
@@ -139,7 +140,7 @@ class Tokens:
         if proof == _CERTIFICATE:
             password = variables.get("AZURE_CLIENT_CERTIFICATE_PASSWORD")
             return identity.CertificateCredential(*who, str(path), password=password, **options)
-        assertion = path.read_text().strip()
+        assertion = read_as_saved(path).strip()
         return identity.ClientAssertionCredential(*who, lambda: assertion, **options)
 
     def _of_cli(self) -> tuple[str, float]:

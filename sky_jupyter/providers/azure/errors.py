@@ -57,10 +57,6 @@ class Refusal(ProviderError):
         return self.code in _PASSING or any(mark in self.code for mark in marks)
 
 
-def invalid(message: str, fix: str | None, scope: Scope | None = None) -> ProviderError:
-    return ProviderError(ErrorKind.INVALID, message, fix=fix, scope=scope)
-
-
 def _meaning(status: int, code: str, text: str) -> tuple[ErrorKind, Scope | None, str | None]:
     if status == 401 or code in _SHUT_OUT:
         return ErrorKind.AUTH, Scope.PROVIDER, f"Log in again, and run {CHECK_AGAIN}."

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from node_runtime.wire import SelfEnd
 from sky_jupyter.providers.contract import Offer, Scope, Tags
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm.logins import Login
 from sky_jupyter.providers.vm.records import LAUNCH_TAG
 from sky_jupyter.spec import Config
@@ -16,7 +17,7 @@ from sky_jupyter.spec.store_identity import node_identity
 
 from . import credentials
 from .api import Api, Record
-from .errors import Refusal, invalid
+from .errors import Refusal
 from .names import IDENTITY, ROLE, Site, group_of
 
 _NONE, _MADE, _BY_SECRET = "NO_UPLOAD", "SERVICE_ACCOUNT", "LOCAL_CREDENTIALS"

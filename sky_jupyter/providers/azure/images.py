@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .errors import invalid
+from sky_jupyter.providers.refusals import invalid
 
 CPU, GPU = "skypilot:cpu-ubuntu-2204", "skypilot:gpu-ubuntu-2204"
 _JAMMY, _NOBLE = "Canonical:0001-com-ubuntu-server-jammy", "Canonical:ubuntu-24_04-lts"

@@ -6,12 +6,13 @@ import base64
 from typing import Any
 
 from sky_jupyter.providers.contract import ErrorKind, Offer, ProviderError, Scope
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm.cloud import Launch
 from sky_jupyter.providers.vm.records import LAUNCH_TAG, RANK_TAG
 
 from . import images, machines
 from .api import Api, Record
-from .errors import Refusal, invalid
+from .errors import Refusal
 from .names import ADDRESS, DISK, FIREWALL, MEMBERS, NIC, VM, Site, name_of
 
 _ADMIN = "azureuser"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from sky_jupyter.providers.contract import Offer, Scope, Tags
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm import guest
 
 from .api import Api, Record
-from .errors import invalid
 from .names import FIREWALL, MEMBERS, NETWORK, Site, group_id
 
 # It is not one of `our_tags`: the network is free, and all clusters in its region share it.

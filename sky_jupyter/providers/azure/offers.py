@@ -8,12 +8,12 @@ from typing import Any
 
 from sky_jupyter.providers.catalog import Catalog, Shape
 from sky_jupyter.providers.contract import Caller, Offer
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm import offering
 from sky_jupyter.providers.vm.logins import Login
 from sky_jupyter.spec import Config, Resources
 
 from . import identities, images, networks
-from .errors import invalid
 
 _DISKS = {"low": "Standard_LRS", "medium": "StandardSSD_LRS", "high": "Premium_LRS"}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import urllib.parse
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from typing import Any
 import yaml
 
 from sky_jupyter.providers.contract import ErrorKind, Scope
-from sky_jupyter.providers.vm.api_keys import no_key
+from sky_jupyter.providers.vm.api_keys import NoKeyInFile, saved_key
 from sky_jupyter.providers.vm.logins import Login
 from sky_jupyter.providers.vm.records import OUR_TAGS
 from sky_jupyter.providers.vm.rest import Json, Meaning, Rest
@@ -25,14 +26,27 @@ def read_token(login: Login) -> str:
     if token := next(filter(None, map(login.variables.get, _TOKEN_VARIABLES)), None):
         return token.strip()
     usual = login.variables.get("XDG_CONFIG_HOME") or "~/.config"
-    for folder in (usual, "~/Library/Application Support"):
-        with contextlib.suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
-            doctl = load_yaml(login.path(f"{folder}/doctl/config.yaml").read_bytes())
-            context = login.variables.get("DIGITALOCEAN_CONTEXT") or doctl.get("context")
-            is_default = context in (None, "", "default")
-            if token := doctl["access-token"] if is_default else doctl["auth-contexts"][context]:
-                return str(token)
-    raise no_key("DigitalOcean", "do", f"Set {_TOKEN_VARIABLES[0]} or run `doctl auth init`")
+    folders = usual, "~/Library/Application Support"
+    paths = [login.path(f"{folder}/doctl/config.yaml") for folder in folders]
+    parse = functools.partial(_token_in, context=login.variables.get("DIGITALOCEAN_CONTEXT"))
+    how = f"Set {_TOKEN_VARIABLES[0]} or run `doctl auth init`"
+    return saved_key("DigitalOcean", "do", paths, parse, how)
+
+
+def _token_in(text: str, context: str | None) -> str:
+    try:
+        doctl = load_yaml(text)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}" if mark else ""
+        raise NoKeyInFile(f"is not valid YAML{place}") from None
+    which = "the context in DIGITALOCEAN_CONTEXT" if context else "its current context"
+    with contextlib.suppress(LookupError, TypeError, AttributeError):
+        context = context or doctl.get("context")
+        is_default = context in (None, "", "default")
+        if token := doctl["access-token"] if is_default else doctl["auth-contexts"][context]:
+            return str(token)
+    raise NoKeyInFile(f"has no token for {which}")
 
 
 async def list_all(

@@ -28,7 +28,7 @@ from sky_jupyter.providers.vm.rest import Json, Pace, Rest
 
 from . import droplets, firewalls
 from .api import VARIABLES, list_all, meaning, our_tags, read_token, write_tag
-from .provider import CAPABILITIES
+from .provider import DigitalOceanProvider
 
 _KEY_NAME = "sky-jupyter-unused"
 
@@ -40,7 +40,7 @@ def _label_fault(key: str, value: str) -> str | None:
 
 class DigitalOceanCloud(KeyedCloud):
     name = "do"
-    capabilities = CAPABILITIES
+    capabilities = DigitalOceanProvider.capabilities
     terms = Terms(name, honours={"image_id"}, most_labels=20, label_fault=_label_fault)
     variables = VARIABLES
     url = "https://api.digitalocean.com/v2"

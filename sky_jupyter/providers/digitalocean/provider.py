@@ -1,19 +1,10 @@
 """The `do` provider."""
 
 from sky_jupyter.providers.contract import Capability
-from sky_jupyter.providers.vm.lazy import VM_CAPABILITIES, LazyVmProvider
-
-CAPABILITIES = VM_CAPABILITIES | {
-    Capability.STOP,
-    Capability.IMAGES,
-    Capability.PORTS,
-    Capability.PRIVATE_NETWORK,
-    Capability.FIREWALL,
-    Capability.ENDPOINTS,
-}
+from sky_jupyter.providers.vm.lazy import FULL_CLOUD, LazyVmProvider
 
 
 class DigitalOceanProvider(LazyVmProvider):
     name = "do"
-    capabilities = CAPABILITIES
+    capabilities = FULL_CLOUD - {Capability.SPOT}
     cloud_path = "sky_jupyter.providers.digitalocean.cloud:DigitalOceanCloud"

@@ -20,7 +20,7 @@ from sky_jupyter.providers.contract import (
     ProviderError,
     Tags,
 )
-from sky_jupyter.providers.vm.cloud import Instance, Launch
+from sky_jupyter.providers.vm.cloud import Cloud, Instance, Launch
 from sky_jupyter.providers.vm.logins import Finding, Login, Logins
 from sky_jupyter.providers.vm.sdk import Sdk
 from sky_jupyter.spec import Resources
@@ -30,7 +30,7 @@ from .api import OPERATION_SECONDS, Api, StillRunning, unless
 from .provider import GcpProvider
 
 
-class GcpCloud:
+class GcpCloud(Cloud):
     name, capabilities = GcpProvider.name, GcpProvider.capabilities
 
     def __init__(self, context: ProviderContext) -> None:

@@ -17,6 +17,7 @@ from sky_jupyter.providers.contract import ErrorKind, ProviderError, Scope
 from sky_jupyter.providers.vm.logins import Login
 from sky_jupyter.providers.vm.sdk import Sdk
 from sky_jupyter.spec.gcloud import chosen_project
+from sky_jupyter.spec.text_files import read_capped
 
 from .errors import LOG_IN
 
@@ -115,7 +116,7 @@ def _file(login: Login) -> Path:
 def _read(login: Login) -> dict[str, Any]:
     file = _file(login)
     try:
-        info = json.loads(file.read_bytes())
+        info = json.loads(read_capped(file))
     except OSError as error:
         raise _denied(f"There are no Google credentials in {file}: {error.strerror}.") from None
     except (ValueError, RecursionError):

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from sky_jupyter.providers.contract import Offer
-from sky_jupyter.providers.vm.offering import invalid
+from sky_jupyter.providers.refusals import invalid
 
 # Unlike the default for GPUs, it has NVIDIA's container toolkit.
 FOR_CONTAINERS = (

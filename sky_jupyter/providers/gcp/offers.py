@@ -8,8 +8,9 @@ from typing import Any
 
 from sky_jupyter.providers.catalog import Catalog
 from sky_jupyter.providers.contract import Caller, Offer
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm import offering
-from sky_jupyter.providers.vm.offering import Terms, invalid
+from sky_jupyter.providers.vm.offering import Terms
 from sky_jupyter.spec import Config, Resources
 
 from . import machines, tpus

@@ -10,10 +10,10 @@ from sky_jupyter.providers.contract import ErrorKind, ProviderError
 
 from . import naming
 from .api import Api, ApiError
+from .rights import may
 
 Json = dict[str, Any]
 
-_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _VERBS = ("create", "get", "list", "patch", "delete")
 
 
@@ -86,10 +86,4 @@ async def require_rights(
 
 async def _may(api: Api, namespace: str, resource: str, verb: str) -> bool:
     plural, _, group = resource.partition(".")
-    asked = {"namespace": namespace, "verb": verb, "group": group, "resource": plural}
-    review = {
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": asked},
-    }
-    return bool((await api.create(_REVIEWS, review))["status"]["allowed"])
+    return await may(api, verb, plural, namespace, group)

@@ -10,11 +10,10 @@ from typing import TypeVar
 from sky_jupyter.providers.contract import Account, Caller, ErrorKind, ProviderError
 
 from .api import Api, ApiError, Contexts
-from .rights import OPTIONAL, REQUIRED, Right, minimal_role, role_binding
+from .rights import OPTIONAL, REQUIRED, Right, may, minimal_role, role_binding
 
 # One for all contexts, which come and go. Each cluster keeps its own context and server.
 ACCOUNT_ID = "kubernetes"
-_ACCESS = "authorization.k8s.io/v1"
 _IDENTITY = "authentication.k8s.io/v1"
 
 _T = TypeVar("_T")
@@ -32,7 +31,7 @@ class _Finding:
 async def check(contexts: Contexts, caller: Caller) -> Account:
     """Raise only if no context can be used. The first line of what is said stands alone."""
     # A caller on another machine sends no environment.
-    if caller.environment:
+    if caller.environment and not caller.only_reports:
         await contexts.remember(caller)
     names = await contexts.allowed(caller)
     findings = await _all(_examine(contexts, name, caller) for name in names)
@@ -114,27 +113,13 @@ async def _is_absent(api: Api, namespace: str) -> bool:
 
 async def _missing(api: Api, namespace: str, rights: Sequence[Right]) -> list[str]:
     async def describe(right: Right) -> str:
-        allowed = await _all(_may(api, namespace, right, verb) for verb in right.verbs)
-        verbs = ", ".join(verb for verb, may in zip(right.verbs, allowed, strict=True) if not may)
+        where = "" if right.is_cluster_wide else namespace
+        allowed = await _all(may(api, it, right.resource, where, right.group) for it in right.verbs)
+        verbs = ", ".join(verb for verb, has in zip(right.verbs, allowed, strict=True) if not has)
         scope = " (cluster-wide)" if right.is_cluster_wide else ""
         return verbs and f"{right.resource}{scope}: {verbs}"
 
     return [line for line in await _all(map(describe, rights)) if line]
-
-
-async def _may(api: Api, namespace: str, right: Right, verb: str) -> bool:
-    resource, _, subresource = right.resource.partition("/")
-    asked = {
-        "namespace": "" if right.is_cluster_wide else namespace,
-        "group": right.group,
-        "resource": resource,
-        "subresource": subresource,
-        "verb": verb,
-    }
-    review = {"apiVersion": _ACCESS, "kind": "SelfSubjectAccessReview"}
-    path = f"/apis/{_ACCESS}/selfsubjectaccessreviews"
-    answer = await api.create(path, {**review, "spec": {"resourceAttributes": asked}})
-    return bool(answer.get("status", {}).get("allowed"))
 
 
 def _to_apply(namespace: str, user: str | None) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 
 from sky_jupyter.errors import SkyError
 from sky_jupyter.fleet_records import VolumeInfo, VolumeStatus
-from sky_jupyter.providers.contract import CLUSTER_NAME_TAG, ErrorKind, ProviderError, Tags
+from sky_jupyter.providers.contract import CLUSTER_NAME_TAG, Tags
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.spec import Config
 from sky_jupyter.spec.places import Place
 from sky_jupyter.spec.volumes import CLAIM_TYPE, read_claim_config
@@ -38,23 +39,19 @@ def owner_label(tags: Tags) -> str:
     return f"{naming.PREFIX}volume-{naming.selector(tags)[naming.CLUSTER_LABEL]}"
 
 
-def refusal(message: str, fix: str | None = None) -> ProviderError:
-    return ProviderError(ErrorKind.INVALID, message, fix=fix)
-
-
 def read_config(kind: str, config: Mapping[str, Any], at: Place) -> Json:
     if kind != CLAIM_TYPE:
-        raise refusal(f"Volumes of type {kind} are not supported.", f"Use {CLAIM_TYPE}.")
+        raise invalid(f"Volumes of type {kind} are not supported.", f"Use {CLAIM_TYPE}.")
     try:
         return read_claim_config(dict(config), at / "config")
     except SkyError as error:
-        raise refusal(error.message, str(error.fix) if error.fix else None) from None
+        raise invalid(error.message, str(error.fix) if error.fix else None) from None
 
 
 def user_metadata(config: Config, labels: Mapping[str, str]) -> Json:
     """Return custom_metadata with a volume's own labels."""
     if ours := [key for key in labels if key.startswith(naming.PREFIX)]:
-        raise refusal(f"The label {ours[0]} is one of sky-jupyter's own.", "Use another prefix.")
+        raise invalid(f"The label {ours[0]} is one of sky-jupyter's own.", "Use another prefix.")
     merged: Json = {"labels": {}, "annotations": {}}
     for layer in (*config.layers("kubernetes.custom_metadata"), {"labels": labels}):
         for section, values in layer.items():

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sky_jupyter.fleet_records import NodeLabelInfo
 from sky_jupyter.providers.contract import Caller, ErrorKind, ProviderError
-from sky_jupyter.providers.kubernetes import survey
+from sky_jupyter.providers.kubernetes import rights, survey
 from sky_jupyter.providers.kubernetes.accelerators import NVIDIA, SKYPILOT, gpu_name
 from sky_jupyter.providers.kubernetes.gpu_probe import Probe
 from sky_jupyter.providers.kubernetes.hosts import Host
@@ -90,7 +90,7 @@ def _by_hand(message: str, host: Host) -> ProviderError:
 
 async def _require_rights(api: Api, namespace: str) -> None:
     needed = [(*each, "") for each in _ON_NODES] + [(*each, namespace) for each in _IN_NAMESPACE]
-    granted = await asyncio.gather(*(_may(api, *each) for each in needed))
+    granted = await asyncio.gather(*(rights.may(api, *each) for each in needed))
     missing = [
         f"{verb} {resource} ({f'in namespace {where}' if where else 'cluster-wide'})"
         for (verb, resource, where), is_granted in zip(needed, granted, strict=True)
@@ -102,11 +102,3 @@ async def _require_rights(api: Api, namespace: str) -> None:
             f"To label the nodes of {api.context!r} you lack the right to {', '.join(missing)}.",
             fix="Ask its administrator to run this, or to install NVIDIA's GPU Feature Discovery.",
         )
-
-
-async def _may(api: Api, verb: str, path: str, namespace: str) -> bool:
-    resource, _, part = path.partition("/")
-    asked = {"verb": verb, "resource": resource, "subresource": part, "namespace": namespace}
-    review: dict[str, Any] = {"spec": {"resourceAttributes": asked}}
-    answer = await api.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
-    return bool(answer["status"]["allowed"])

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from sky_jupyter.providers.contract import ErrorKind, NodeRequest, ProviderError
-from sky_jupyter.providers.kubernetes import fuse, manifest, naming, ports, self_end, volumes
+from sky_jupyter.providers.kubernetes import fuse, manifest, naming, ports, self_end, volume_mounts
+from sky_jupyter.providers.kubernetes.api import ApiError
 from sky_jupyter.providers.kubernetes.launches import Launch
 from sky_jupyter.providers.kubernetes.merging import Object
 
@@ -35,7 +36,7 @@ async def make(api: Api, launch: Launch, request: NodeRequest, token: str) -> li
 
     await for_each(range(launch.count), make_pod)
     await self_end.adopt(api, launch.place.namespace, pods[0])
-    await volumes.adopt(api, pods[0])
+    await volume_mounts.adopt(api, pods[0])
     if request.ports:
         await ports.open_ports(
             api, pods[0], request.ports, launch.port_mode, launch.custom_metadata
@@ -54,7 +55,7 @@ async def remove_the_rest(api: Api, launch: Launch) -> None:
     if launch.has_ports:
         await ports.close_ports(api, namespace, labels)
     if launch.has_claims:
-        await volumes.release(api, namespace, labels)
+        await volume_mounts.release(api, namespace, labels)
     if launch.has_account:
         await self_end.revoke(api, namespace, labels)
 
@@ -84,8 +85,8 @@ async def _prepare(api: Api, launch: Launch, request: NodeRequest, token: str) -
     prefix, labels = naming.cluster_prefix(launch.tags), naming.selector(launch.tags)
     pod = details["pod"]
     if launch.has_claims:
-        claims, mounts = await volumes.prepare(api, namespace, details, prefix, labels)
-        pod = manifest.with_volumes(pod, claims, mounts, volumes.POD_SECURITY)
+        claims, mounts = await volume_mounts.prepare(api, namespace, details, prefix, labels)
+        pod = manifest.with_volumes(pod, claims, mounts, volume_mounts.POD_SECURITY)
     if launch.has_account:
         names = [naming.pod_name(launch.tags, token, rank) for rank in range(launch.count)]
         if account := await self_end.grant(api, namespace, prefix, labels, names):
@@ -112,10 +113,10 @@ async def _is_admitted(api: Api, launch: Launch, pod: Object) -> bool:
 async def _create_pod(api: Api, launch: Launch, body: Object) -> Object:
     try:
         return await api.create(launch.place.pods, body)
-    except ProviderError as error:
-        if getattr(error, "status", 0) != 409:
+    except ApiError as error:
+        if error.status != 409:
             raise
-        if getattr(error, "reason", "") != "AlreadyExists":
+        if error.reason != "AlreadyExists":
             # Pods that are made at once compete to update the namespace's quota.
             raise ProviderError(ErrorKind.THROTTLED, str(error)) from error
     pod = await _find_pod(api, launch, body)
@@ -129,8 +130,8 @@ async def _find_pod(api: Api, launch: Launch, body: Object) -> Object:
     name = body["metadata"]["name"]
     try:
         return await api.get(f"{launch.place.pods}/{name}")
-    except ProviderError as error:
-        if getattr(error, "status", 0) != 404:
+    except ApiError as error:
+        if error.status != 404:
             raise
         message = f"Pod {name} was deleted while its cluster was being made."
         raise ProviderError(ErrorKind.CAPACITY, message, fix="Launch again.") from error

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from node_runtime.lifecycle import notice
 from sky_jupyter.providers.contract import Offer, Tags
 from sky_jupyter.providers.kubernetes import naming, pod_rules, scheduling
+from sky_jupyter.providers.kubernetes.accelerators import NVIDIA, TPU
 from sky_jupyter.providers.kubernetes.merging import Object, merge
 from sky_jupyter.spec import Config, Resources
 
@@ -21,7 +22,6 @@ DEFAULT_GPU_IMAGE = "nvidia/cuda:12.8.1-runtime-ubuntu24.04"
 TASK_PORT = 18080
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
-_NVIDIA_GPU = "nvidia.com/gpu"
 _ARM_TAINT = {"key": "kubernetes.io/arch", "value": "arm64", "effect": "NoSchedule"}
 # To save money, Karpenter evicts even a pod that nothing will make again.
 _STAY = {"karpenter.sh/do-not-disrupt": "true"}
@@ -120,7 +120,7 @@ def with_account(pod: Object, name: str) -> Object:
 def _image(offer: Offer, wanted: Resources) -> str:
     if wanted.image_id:
         return pod_rules.read_image(wanted.image_id, offer.region)
-    has_nvidia = _NVIDIA_GPU in offer.details.get("accelerator_resources", {})
+    has_nvidia = NVIDIA in offer.details.get("accelerator_resources", {})
     return DEFAULT_GPU_IMAGE if has_nvidia else DEFAULT_IMAGE
 
 
@@ -130,7 +130,7 @@ def _spec(offer: Offer, image: str, config: Config) -> Object:
         "sky-jupyter-home": (naming.HOME, {}),
         "dshm": ("/dev/shm", {"medium": "Memory"}),
     }
-    if "google.com/tpu" in accelerators:
+    if TPU in accelerators:
         # libtpu does not start if it cannot write there, and the image may have made it as root.
         folders["tpu-logs"] = ("/tmp/tpu_logs", {})
     container = {

@@ -30,10 +30,6 @@ def selector(tags: Tags) -> dict[str, str]:
     return {**MANAGED_BY, CLUSTER_LABEL: _digest(dict(tags))}
 
 
-def head_selector(tags: Tags) -> dict[str, str]:
-    return {**selector(tags), RANK_LABEL: "0"}
-
-
 def as_query(labels: dict[str, str]) -> str:
     """Spell labels as a `labelSelector`."""
     return ",".join(f"{key}={value}" for key, value in labels.items())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from sky_jupyter.providers.contract import CLUSTER_NAME_TAG, Caller, ErrorKind, Offer, ProviderError
 from sky_jupyter.providers.kubernetes import manifest, ports
+from sky_jupyter.providers.kubernetes.api import ApiError
 from sky_jupyter.providers.kubernetes.merging import Object
 from sky_jupyter.providers.kubernetes.usage import CPU, GB, MEMORY, read_amounts
 from sky_jupyter.spec import Config, Resources
@@ -85,10 +86,10 @@ async def _dry_run(api: Api, pod: Object, count: int, *, is_tailored: bool) -> O
     path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods"
     try:
         return await api.create(path, trial, dry_run=True)
-    except ProviderError as error:
+    except ApiError as error:
         if "violates PodSecurity" in str(error):
             fix = "Set what it names under kubernetes.pod_config, with a runAsUser such as 1000."
-        elif is_tailored and getattr(error, "status", 0) in (400, 422):
+        elif is_tailored and error.status in (400, 422):
             fix = "Correct kubernetes.pod_config or custom_metadata, in the config or the task."
         else:
             raise

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sky_jupyter.providers.contract import ErrorKind, ProviderError
 from sky_jupyter.providers.kubernetes import naming
+from sky_jupyter.providers.kubernetes.accelerators import RESOURCES
 from sky_jupyter.providers.kubernetes.merging import Object
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.spec import Resources
 
 _MACHINE_FIELDS = ("instance_type", "zone", "disk_tier", "local_disk")
-_ACCELERATORS = ("nvidia.com/gpu", "amd.com/gpu", "google.com/tpu")
 _LABEL_TEXT = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_TEXT}"
 _OURS = "spec.containers[0]"
@@ -23,7 +23,7 @@ def refuse_fields(wanted: Resources) -> None:
     if wanted.network_tier == "best":
         fields.append("network_tier")
     if fields:
-        raise _invalid(
+        raise invalid(
             f"kubernetes cannot honour {', '.join(fields)}: its nodes are pods on machines that "
             "are already there.",
             f"Remove {'it' if len(fields) == 1 else 'them'} from resources. To choose machines, "
@@ -39,11 +39,11 @@ def read_image(image_id: str | Mapping[str, str], context: str | None) -> str:
         image = image.get(context or "") or image.get("docker", "")
     if not image:
         fix = "Give one image for all, as in `image_id: docker:IMAGE`."
-        raise _invalid(f"image_id names no image for the context {context!r}.", fix)
+        raise invalid(f"image_id names no image for the context {context!r}.", fix)
     name = image.removeprefix("docker:")
     if image.startswith("skypilot:") or not re.fullmatch(r"\S+", name):
         fix = "Name one, as in `image_id: docker:ubuntu:24.04`, or leave it out."
-        raise _invalid(f"image_id {image!r} is not a container image.", fix)
+        raise invalid(f"image_id {image!r} is not a container image.", fix)
     return name
 
 
@@ -52,7 +52,7 @@ def refuse_changes(ours: Object, merged: Object, *, is_image_chosen: bool) -> No
     before, after = (dict(_kept(pod, is_image_chosen)) for pod in (ours, merged))
     for (field, why), value in before.items():
         if after[field, why] != value:
-            raise _invalid(f"kubernetes.pod_config cannot set {field}: {why}.", "Remove it there.")
+            raise invalid(f"kubernetes.pod_config cannot set {field}: {why}.", "Remove it there.")
 
 
 def _kept(pod: Object, is_image_chosen: bool) -> Iterator[tuple[tuple[str, str], Any]]:
@@ -71,7 +71,7 @@ def _kept(pod: Object, is_image_chosen: bool) -> Iterator[tuple[tuple[str, str],
     if is_image_chosen:
         yield (f"{_OURS}.image", "image_id names another"), container["image"]
     for section in ("requests", "limits"):
-        for name in _ACCELERATORS:
+        for name in RESOURCES:
             field = f"{_OURS}.resources.{section} {name}"
             amount = container["resources"][section].get(name)
             yield (field, "`accelerators` in resources chooses it"), amount
@@ -79,15 +79,11 @@ def _kept(pod: Object, is_image_chosen: bool) -> Iterator[tuple[tuple[str, str],
 
 def _refuse_label(key: str, value: str) -> None:
     if key.startswith(naming.PREFIX) or key in naming.MANAGED_BY:
-        raise _invalid(f"labels cannot set {key!r}: it marks our own pods.", "Choose another key.")
+        raise invalid(f"labels cannot set {key!r}: it marks our own pods.", "Choose another key.")
     is_valid_key = re.fullmatch(_LABEL_KEY, key, re.ASCII)
     if not (is_valid_key and re.fullmatch(f"({_LABEL_TEXT})?", value, re.ASCII)):
-        raise _invalid(
+        raise invalid(
             f"labels has {key!r}: {value!r}, which cannot be a pod's label.",
             "Use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each "
             "end. Other text can go in kubernetes.custom_metadata.annotations.",
         )
-
-
-def _invalid(message: str, fix: str) -> ProviderError:
-    return ProviderError(ErrorKind.INVALID, message, fix=fix)

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import Api
 
 _RBAC = "rbac.authorization.k8s.io"
+_ACCESS = "authorization.k8s.io/v1"
 ROLE_NAME = "sky-jupyter"
 
 
@@ -49,6 +53,19 @@ OPTIONAL = {
         Right("rolebindings", _GRANTING, _RBAC),
     ),
 }
+
+
+async def may(api: Api, verb: str, resource: str, namespace: str, group: str = "") -> bool:
+    """Ask the server. `resource` may be like pods/exec. An empty namespace is the whole cluster."""
+    plural, _, part = resource.partition("/")
+    asked = {"verb": verb, "group": group, "resource": plural, "subresource": part}
+    review = {
+        "apiVersion": _ACCESS,
+        "kind": "SelfSubjectAccessReview",
+        "spec": {"resourceAttributes": asked | {"namespace": namespace}},
+    }
+    answer = await api.create(f"/apis/{_ACCESS}/selfsubjectaccessreviews", review)
+    return bool(answer.get("status", {}).get("allowed"))
 
 
 def minimal_role(namespace: str) -> dict[str, Any]:

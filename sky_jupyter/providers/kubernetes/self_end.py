@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from node_runtime.wire import SelfEnd
 from sky_jupyter.providers.contract import ErrorKind, ProviderError
-from sky_jupyter.providers.kubernetes import naming
+from sky_jupyter.providers.kubernetes import belongings, naming
+from sky_jupyter.providers.kubernetes.api import ApiError
+from sky_jupyter.providers.kubernetes.merging import Object
 
 if TYPE_CHECKING:
     from sky_jupyter.providers.kubernetes.api import Api
 
-Object = dict[str, Any]
 
 _RBAC = "rbac.authorization.k8s.io"
 # In the order in which they are made.
@@ -50,9 +51,8 @@ async def adopt(api: Api, namespace: str, head_pod: Object) -> None:
     """Have the account deleted with the head. Where that is refused, it waits for `revoke`."""
     if not _is_granted(head_pod):
         return
-    head = head_pod["metadata"]
-    owner = {"apiVersion": "v1", "kind": "Pod", "name": head["name"], "uid": head["uid"]}
-    patch, name = {"metadata": {"ownerReferences": [owner]}}, _account_name(head["name"])
+    patch = {"metadata": belongings.owned_by(head_pod)}
+    name = _account_name(head_pod["metadata"]["name"])
     patches = (api.patch(f"{_path(kind, namespace)}/{name}", patch) for kind in _KINDS)
     _raise_unless_refused(await asyncio.gather(*patches, return_exceptions=True))
 
@@ -125,17 +125,17 @@ async def _create(api: Api, namespace: str, kind: str, metadata: Object, fields:
     body = {"apiVersion": _KINDS[kind], "kind": kind, "metadata": metadata, **fields}
     try:
         await api.create(_path(kind, namespace), body)
-    except ProviderError as error:
+    except ApiError as error:
         # The name comes from the launch's token, so this is the same launch again.
-        if getattr(error, "status", 0) != 409:
+        if error.status != 409:
             raise
 
 
 def _is_refusal(error: BaseException) -> bool:
     """By RBAC, a quota or an admission policy. An expired login is none."""
     refusals = (ErrorKind.AUTH, ErrorKind.QUOTA, ErrorKind.INVALID)
-    is_final = isinstance(error, ProviderError) and error.kind in refusals
-    return is_final and getattr(error, "status", 0) in (400, 403, 404, 422)
+    statuses = (400, 403, 404, 422)
+    return isinstance(error, ApiError) and error.kind in refusals and error.status in statuses
 
 
 def _raise_unless_refused(outcomes: Sequence[object]) -> None:

@@ -6,8 +6,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from sky_jupyter.providers.contract import ErrorKind, ProviderError
 from sky_jupyter.providers.kubernetes.accelerators import TPU, TPU_LABEL, TPU_TOPOLOGY, Device
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.spec import Accelerator
 
 # The nodes of a slice that spans hosts are those of one pool.
@@ -65,9 +65,9 @@ def read_tpu_request(asked: Accelerator, count: int) -> TpuRequest:
         return TpuRequest(name, math.ceil(asked.count), None)
     if named[1] not in _LABEL_OF_GENERATION:
         known = ", ".join(f"{each}-N" for each in _LABEL_OF_GENERATION)
-        raise _invalid(f"GKE has no TPU like {name}.", f"Its TPUs are {known}.")
+        raise invalid(f"GKE has no TPU like {name}.", f"Its TPUs are {known}.")
     if asked.count != 1:
-        raise _invalid(f"{name} names a whole slice, so it takes no count.", f"Use --gpus {name}.")
+        raise invalid(f"{name} names a whole slice, so it takes no count.", f"Use --gpus {name}.")
     label, number = _LABEL_OF_GENERATION[named[1]], int(named[2])
     # No slice has four cores. SkyPilot's files say 4 for the smallest, counting its chips.
     whole = number // 2 if label in _CUBIC_LABELS and number > 4 else number
@@ -75,7 +75,7 @@ def read_tpu_request(asked: Accelerator, count: int) -> TpuRequest:
         return TpuRequest(label, whole, whole)
     hosts = math.ceil(whole / _CHIPS_OF_A_SHARED_SLICES_HOST)
     if count != hosts:
-        raise _invalid(
+        raise invalid(
             f"{name} is a slice of {hosts} hosts, which work only together.",
             f"Launch with --num-nodes {hosts}.",
         )
@@ -101,7 +101,3 @@ def hosts_in_slice(device: Device, chips: int) -> int:
 
 def _most_on_a_host(label: str) -> int:
     return 4 if label in _CUBIC_LABELS else 8
-
-
-def _invalid(message: str, fix: str) -> ProviderError:
-    return ProviderError(ErrorKind.INVALID, message, fix=fix)

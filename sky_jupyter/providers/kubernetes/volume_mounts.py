@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from sky_jupyter.providers.contract import ErrorKind, ProviderError
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.spec.mounts import REMOTE_WORKDIR
 
 from . import belongings, claims, naming
@@ -28,7 +29,7 @@ def mount_path(destination: str) -> str:
     in_home = path.relative_to(_HOME).parts if path.is_relative_to(_HOME) else ()
     is_ours = path.is_relative_to(workdir) or "".join(in_home[:1]).startswith(".sky")
     if is_ours or _HOME.is_relative_to(path) or str(path) == "/dev/shm":
-        raise claims.refusal(
+        raise invalid(
             f"A volume cannot be mounted at {destination}: the node keeps its own files there.",
             "Mount it at a path such as /data or ~/data.",
         )

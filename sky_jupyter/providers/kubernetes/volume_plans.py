@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sky_jupyter.fleet_records import VolumeInfo
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.spec import Config
 from sky_jupyter.spec.places import Place
 from sky_jupyter.spec.volumes import CLAIM_TYPE
@@ -19,18 +20,18 @@ from .volume_mounts import mount_path
 def read_entry(destination: str, written: str | Mapping[str, Any]) -> Json:
     entry = {"name": written} if isinstance(written, str) else dict(written)
     if "host_path" in entry:
-        raise claims.refusal(
+        raise invalid(
             f"volumes.{destination}.host_path is not supported.",
             "Mount a node's own folder with kubernetes.pod_config instead.",
         )
     if "name" in entry and (extra := sorted(entry.keys() - {"name", "sub_path"})):
-        raise claims.refusal(
+        raise invalid(
             f"volumes.{destination}.{extra[0]} cannot be set for a named volume.",
             "Set it in the volume's own file.",
         )
     sub_path = entry.get("sub_path", "")
     if sub_path.startswith("/") or ".." in sub_path.split("/"):
-        raise claims.refusal(
+        raise invalid(
             f"volumes.{destination}.sub_path leaves the volume.",
             "Write it with no '..' and no leading '/'.",
         )
@@ -40,7 +41,7 @@ def read_entry(destination: str, written: str | Mapping[str, Any]) -> Json:
 def plan_named(destination: str, entry: Json, volume: VolumeInfo, count: int) -> Json:
     _check_mode(f"Volume {volume.name!r}", volume.access_mode, count)
     if volume.access_mode == "ReadWriteOncePod" and volume.used_by:
-        raise claims.refusal(
+        raise invalid(
             f"Volume {volume.name!r} is ReadWriteOncePod, and {volume.used_by[0]} has it mounted.",
             "Take that down first.",
         )
@@ -53,7 +54,7 @@ async def plan_own(
     at = Place() / "volumes" / destination
     config = claims.read_config(entry.get("type", CLAIM_TYPE), entry.get("config", {}), at)
     if config.get("namespace", namespace) != namespace:
-        raise claims.refusal(
+        raise invalid(
             f"volumes.{destination}.config.namespace is not the cluster's, {namespace!r}.",
             "Leave it out: a pod mounts only claims of its own namespace.",
         )
@@ -78,7 +79,7 @@ def _mount(destination: str, entry: Json, mode: str | None) -> Json:
 
 def _check_mode(subject: str, mode: str | None, count: int) -> None:
     if count > 1 and mode in ("ReadWriteOnce", "ReadWriteOncePod"):
-        raise claims.refusal(
+        raise invalid(
             f"{subject} is {mode}, so {count} nodes cannot share it.",
             "Use one whose config.access_mode is ReadWriteMany.",
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sky_jupyter.fleet_records import VolumeRequest
+from sky_jupyter.providers.refusals import invalid
 
 from . import claims, naming
 from .belongings import Json
@@ -19,22 +20,22 @@ def check_repeat(
     if claim is None:
         if request.use_existing:
             fix = "Check its name and namespace, or leave out use_existing to make it."
-            raise claims.refusal(f"There is no claim {name!r} in {site}.", fix)
+            raise invalid(f"There is no claim {name!r} in {site}.", fix)
         return
     labels = claim["metadata"].get("labels", {})
     if claim["metadata"].get("deletionTimestamp"):
-        raise claims.refusal(f"Claim {name!r} is being deleted.", "Try again when it is gone.")
+        raise invalid(f"Claim {name!r} is being deleted.", "Try again when it is gone.")
     if naming.CLUSTER_LABEL in labels:
         fix = "Use another name."
-        raise claims.refusal(f"Claim {name!r} belongs to a cluster, and goes with it.", fix)
+        raise invalid(f"Claim {name!r} belongs to a cluster, and goes with it.", fix)
     is_ours = labels.get(label) == claims.MADE
     if not is_ours and not request.use_existing:
-        raise claims.refusal(
+        raise invalid(
             f"A claim {name!r} that you did not make here is in {site}.",
             "Set use_existing to use it as it is, or choose another name.",
         )
     if differences := list(_differences(request, config, claim, is_ours)):
-        raise claims.refusal(
+        raise invalid(
             f"Volume {name!r} is there already, but {' and '.join(differences)}.",
             "Ask for what it has, or use another name. Nothing was changed.",
         )

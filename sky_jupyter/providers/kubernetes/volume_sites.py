@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from sky_jupyter.home import write_private_file
 from sky_jupyter.providers.contract import ErrorKind, ProviderError
 
 
@@ -43,11 +44,9 @@ class KnownSites:
             return {}
 
     def _write(self, label: str, sites: list[Site]) -> None:
-        draft = self._file.with_suffix(".new")
         try:
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft.write_text(json.dumps({**self._read(), label: sites}))
-            draft.replace(self._file)
+            write_private_file(self._file, json.dumps({**self._read(), label: sites}).encode())
         except OSError as error:
             message = f"Cannot write {self._file}: {error.strerror}."
             raise ProviderError(ErrorKind.UNKNOWN_OUTCOME, message) from error

@@ -10,15 +10,13 @@ from typing import Any
 
 from sky_jupyter.fleet_records import VolumeInfo, VolumeRequest, VolumeStatus
 from sky_jupyter.providers.contract import Caller, Offer, ProviderError, Tags
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.spec.places import Place, nearest
 
 from . import belongings, claims, volume_plans
 from .api import Api, Contexts
-from .volume_mounts import POD_SECURITY, adopt, describe, prepare, release
 from .volume_repeats import check_repeat
 from .volume_sites import KnownSites, Site
-
-__all__ = ["POD_SECURITY", "Volumes", "adopt", "describe", "prepare", "release"]
 
 # The pauses in which a new claim's first news is awaited.
 _SETTLING_SECONDS = (0.05, 0.1, 0.25, 0.6, 1.0)
@@ -103,7 +101,7 @@ class Volumes:
         allowed = await self._contexts.allowed(caller)
         context = (request.infra or "").partition("/")[2] or None
         if context not in (None, *allowed):
-            raise claims.refusal(
+            raise invalid(
                 f"Context {context!r} is not among those in use: {', '.join(allowed)}.",
                 "Add it to kubernetes.allowed_contexts in the config.",
             )
@@ -112,9 +110,7 @@ class Volumes:
             if old.name == request.name:
                 site = _site_of(old)
                 if site != (context or site.context, namespace or site.namespace):
-                    raise claims.refusal(
-                        f"Volume {old.name!r} is already in {site}.", "Use another name."
-                    )
+                    raise invalid(f"Volume {old.name!r} is already in {site}.", "Use another name.")
                 return site
         usual = await self._usual_site(context or allowed[0], caller)
         return Site(usual.context, namespace or usual.namespace)
@@ -161,13 +157,13 @@ def _named(name: str, volumes: list[VolumeInfo]) -> VolumeInfo:
             return volume
     near = nearest(name, [volume.name for volume in volumes])
     fix = f"Did you mean {near!r}?" if near else "Make it with `volumes apply`."
-    raise claims.refusal(f"There is no volume {name!r}.", fix)
+    raise invalid(f"There is no volume {name!r}.", fix)
 
 
 def _check_usable(volume: VolumeInfo, site: Site) -> None:
     may_be_fine = volume.reason in (claims.UNSEEN, claims.UNEXPLAINED)
     if volume.status is VolumeStatus.NOT_READY and not may_be_fine:
-        raise claims.refusal(
+        raise invalid(
             f"Volume {volume.name!r} is not ready: {volume.reason}",
             "Launch again when `volumes ls` shows it READY.",
         )
@@ -175,7 +171,7 @@ def _check_usable(volume: VolumeInfo, site: Site) -> None:
         fix = f"Launch with --infra k8s/{home.context}."
         if home.context == site.context:
             fix = f"Launch with --config kubernetes.namespace={home.namespace}."
-        raise claims.refusal(f"Volume {volume.name!r} is in {home}, not in {site}.", fix)
+        raise invalid(f"Volume {volume.name!r} is in {home}, not in {site}.", fix)
 
 
 def _notes(volume: VolumeInfo) -> Iterator[str]:
@@ -190,6 +186,6 @@ def _check_unused(volume: VolumeInfo) -> None:
     # Letting go of a claim harms none of the pods that others run on it.
     users = [each for each in volume.used_by if not (volume.use_existing and "/" in each)]
     if users:
-        raise claims.refusal(
+        raise invalid(
             f"Volume {volume.name!r} is in use by {', '.join(users)}.", "Take that down first."
         )

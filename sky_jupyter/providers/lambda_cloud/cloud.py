@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -18,17 +17,17 @@ from sky_jupyter.providers.contract import (
     Scope,
     Tags,
 )
-from sky_jupyter.providers.vm.api_keys import no_key, readable, unless_gone
+from sky_jupyter.providers.refusals import invalid
+from sky_jupyter.providers.vm.api_keys import NoKeyInFile, readable, saved_key, unless_gone
 from sky_jupyter.providers.vm.cloud import Instance, Launch
 from sky_jupyter.providers.vm.keyed import KeyedCloud, Owner, inert_key
 from sky_jupyter.providers.vm.logins import Finding, Login
-from sky_jupyter.providers.vm.offering import Terms, invalid
+from sky_jupyter.providers.vm.offering import Terms
 from sky_jupyter.providers.vm.records import OUR_TAGS
 from sky_jupyter.providers.vm.rest import Json, Meaning, Pace, Rest
-from sky_jupyter.spec.text_files import read_as_saved
 
 from . import firewalls
-from .provider import CAPABILITIES
+from .provider import LambdaProvider
 
 _KEY_FILE = "~/.lambda_cloud/lambda_keys"
 _LISTED = ("id", "status", "region", "instance_type")
@@ -51,7 +50,7 @@ def _label_fault(key: str, value: str) -> str | None:
 
 class LambdaCloud(KeyedCloud):
     name = "lambda"
-    capabilities = CAPABILITIES
+    capabilities = LambdaProvider.capabilities
     terms = Terms(
         name,
         honours={"image_id"},
@@ -70,12 +69,8 @@ class LambdaCloud(KeyedCloud):
     def key_of(self, login: Login) -> str:
         if key := login.variables.get("LAMBDA_API_KEY"):
             return key.strip()
-        with contextlib.suppress(OSError, ValueError):
-            text = read_as_saved(login.path(_KEY_FILE))
-            if found := re.search(r"^\s*api_key\s*=[^\S\n]*(\S+)", text, re.MULTILINE):
-                return found[1].strip("\"'")
-        where = f"Set LAMBDA_API_KEY, or write `api_key = KEY` in {_KEY_FILE}"
-        raise no_key("Lambda", self.name, where)
+        how = f"Set LAMBDA_API_KEY, or write `api_key = KEY` in {_KEY_FILE}"
+        return saved_key("Lambda", self.name, [login.path(_KEY_FILE)], _key_in, how)
 
     def connect(self, url: str, key: str) -> Rest:
         pace = Pace(_SECONDS_BETWEEN_CALLS) if url == self.url else None
@@ -199,6 +194,12 @@ class LambdaCloud(KeyedCloud):
         }
         ours = (each for each in (known and known.account, digest[:12]) if each and each in marks)
         return next(ours, min(marks, default=digest[:12]))
+
+
+def _key_in(text: str) -> str:
+    if found := re.search(r"^[^\S\n]*api_key\s*=[^\S\n]*(\S+)", text, re.MULTILINE):
+        return found[1].strip("\"'")
+    raise NoKeyInFile("has no line like `api_key = KEY`")
 
 
 async def _key_names(api: Rest) -> list[str]:

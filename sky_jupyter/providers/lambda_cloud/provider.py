@@ -1,18 +1,10 @@
 """The `lambda` provider."""
 
 from sky_jupyter.providers.contract import Capability
-from sky_jupyter.providers.vm.lazy import VM_CAPABILITIES, LazyVmProvider
-
-CAPABILITIES = VM_CAPABILITIES | {
-    Capability.IMAGES,
-    Capability.PORTS,
-    Capability.PRIVATE_NETWORK,
-    Capability.FIREWALL,
-    Capability.ENDPOINTS,
-}
+from sky_jupyter.providers.vm.lazy import FULL_CLOUD, LazyVmProvider
 
 
 class LambdaProvider(LazyVmProvider):
     name = "lambda"
-    capabilities = CAPABILITIES
+    capabilities = FULL_CLOUD - {Capability.STOP, Capability.SPOT}
     cloud_path = "sky_jupyter.providers.lambda_cloud.cloud:LambdaCloud"

@@ -10,11 +10,11 @@ import asyncio
 import functools
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Iterable
+from typing import Any
 
 from sky_jupyter.providers.contract import ErrorKind, ProviderError
+from sky_jupyter.providers.vm.sdk import Sdk, no_answer
 from sky_jupyter.spec.oci_login import Login
 
 from . import signers
@@ -24,8 +24,6 @@ from .profiles import CHECK_AGAIN, Profile, read_profile
 Record = dict[str, Any]
 # To connect, and between bytes of an answer.
 TIMEOUT_SECONDS = (10.0, 60.0)
-_THREADS = 8
-_T = TypeVar("_T")
 
 
 class Api:
@@ -33,8 +31,7 @@ class Api:
         """With a `tenancy`, it refuses to act in any other, whatever the files come to say."""
         self.login = login
         self._tenancy = tenancy
-        # Its own, so that a silent region holds up nothing else in the broker.
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="oci")
+        self._sdk = Sdk("OCI", "oci")
         self._lock = threading.Lock()
         self._profile: Profile | None = None
         self._identity: signers.Identity | None = None
@@ -44,18 +41,15 @@ class Api:
         return Region(self, name)
 
     async def identity(self) -> signers.Identity:
-        return await self._in_thread(self._current)
+        return await self._sdk.run(self._current)
 
     async def call(self, region: str, operation: str, *args: Any, **options: Any) -> Any:
-        return await self._in_thread(lambda: self._call(region, operation, args, options))
+        return await self._sdk.run(self._call, region, operation, args, options)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False)
+        self._sdk.close()
         for client in list(self._clients.values()):
             client.base_client.session.close()
-
-    async def _in_thread(self, work: Callable[[], _T]) -> _T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     def _current(self) -> signers.Identity:
         """Read the files every time, since `oci session refresh` rewrites them under us."""
@@ -101,12 +95,7 @@ class Api:
             raise refusal from None
         except Exception as error:
             # The SDK lets through what requests, urllib3 and its own decoding raise.
-            raise ProviderError(
-                ErrorKind.UNKNOWN_OUTCOME,
-                f"OCI gave no answer when asked to {in_words(operation)} in {region} "
-                f"({_cause(error)}).",
-                fix="Check the broker's network, and oci.endpoint if it is set.",
-            ) from None
+            raise no_answer("OCI", "oci", f"{in_words(operation)} in {region}", error) from None
 
 
 class Region:
@@ -189,10 +178,3 @@ def _is_page(data: Any, keys: set[str]) -> bool:
     return isinstance(data, list) and all(
         isinstance(each, dict) and keys <= each.keys() for each in data
     )
-
-
-def _cause(error: Exception) -> str:
-    """The SDK's own text is a nest of reprs, so only what is known is picked out."""
-    text = str(error).lower()
-    known = ("timed out", "connection refused", "certificate verify failed", "failed to resolve")
-    return next((each for each in known if each in text), type(error).__name__)

@@ -23,7 +23,7 @@ from sky_jupyter.providers.contract import (
     Scope,
     Tags,
 )
-from sky_jupyter.providers.vm.cloud import Instance, Launch
+from sky_jupyter.providers.vm.cloud import Cloud, Instance, Launch
 from sky_jupyter.spec import Resources
 
 from . import (
@@ -41,12 +41,12 @@ from .accounts import Accounts, Tenancy
 from .api import Record, Region, require_tenancy, together
 from .errors import Refusal
 from .profiles import CHECK_AGAIN, read_profile
-from .provider import CAPABILITIES
+from .provider import OciProvider
 
 
-class OciCloud:
+class OciCloud(Cloud):
     name = "oci"
-    capabilities = CAPABILITIES
+    capabilities = OciProvider.capabilities
 
     def __init__(self, context: ProviderContext) -> None:
         self._accounts = Accounts(context.folder)
@@ -69,7 +69,7 @@ class OciCloud:
         return Account(tenancy.id, "\n".join(lines))
 
     async def offers(self, wanted: Resources, count: int, caller: Caller) -> list[Offer]:
-        offers.refuse_fields(wanted)
+        offers.refuse_fields(wanted, caller.config)
         tenancy = await self._tenancy(caller)
         return await asyncio.to_thread(self._offers, tenancy, wanted, caller)
 

@@ -5,7 +5,6 @@ Nothing here calls OCI or imports its SDK.
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,9 +12,10 @@ from typing import Any
 
 from sky_jupyter.providers.catalog import Catalog
 from sky_jupyter.providers.containers import container_image, machine_images
-from sky_jupyter.providers.contract import ErrorKind, Offer, ProviderError
+from sky_jupyter.providers.contract import Offer
+from sky_jupyter.providers.refusals import invalid
+from sky_jupyter.providers.vm import offering
 from sky_jupyter.providers.vm.guest import port_ranges
-from sky_jupyter.providers.vm.records import OUR_TAGS
 from sky_jupyter.spec import Config, Resources
 
 from . import groups, images, shapes
@@ -23,10 +23,24 @@ from .accounts import Tenancy
 from .profiles import CHECK_AGAIN
 from .sites import Sites, region_of
 
-_DEFAULT_DISK_GB, _LEAST_DISK_GB, _MOST_DISK_GB = 256, 50, 32_768
 _VPUS_PER_GB = {"low": 10, "medium": 20, "high": 60, "ultra": 120, "best": 120}
-# Of OCI's ten tags. The rest are ours.
-_MOST_LABELS = 5
+
+
+def _label_fault(key: str, value: str) -> str | None:
+    if re.fullmatch(r"[!-\-/-~]{1,100}", key) and len(value) <= 256:
+        return None
+    return "A key is up to 100 ASCII characters with no period or space; a value, up to 256."
+
+
+_TERMS = offering.Terms(
+    "oci",
+    disk_gb=(50, 32_768),
+    honours={"image_id", "disk_tier"},
+    # Of OCI's ten tags. The rest are ours.
+    most_labels=5,
+    label_fault=_label_fault,
+    is_arm=lambda shape: shapes.is_arm(shape.instance_type),
+)
 
 
 def find_offers(
@@ -34,53 +48,24 @@ def find_offers(
 ) -> list[Offer]:
     sites = Sites(config, tenancy.id)
     regions = _regions(tenancy, sites, wanted)
-    found = _one_size_each(_prefer_x86(catalog, wanted, regions))
+    found = _one_size_each(offering.prefer_x86(_TERMS, catalog, wanted, regions, None))
     return [_complete(offer, tenancy, sites, wanted, config) for offer in found]
 
 
-def refuse_fields(wanted: Resources) -> None:
-    present = {
-        "accelerator_args": wanted.accelerator_args,
-        "local_disk": wanted.local_disk,
-        "network_tier: best": wanted.network_tier == "best",
-    }
-    if fields := [name for name, value in present.items() if value]:
-        raise _invalid(f"oci cannot honour {', '.join(fields)}.", "Remove it from resources.")
-    if (wanted.disk_size or 0) > _MOST_DISK_GB:
-        raise _invalid(f"disk_size is above OCI's {_MOST_DISK_GB:,} GB.", "Ask for less.")
-    refuse_ports(wanted.port_numbers())
-    _refuse_labels(wanted.labels or {})
+def refuse_fields(wanted: Resources, config: Config) -> None:
+    offering.refuse_outside_terms(_TERMS, wanted, config)
+    if len(port_ranges(wanted.port_numbers())) > groups.MOST_RANGES:
+        message = f"ports has more than the {groups.MOST_RANGES} ranges that OCI has room for."
+        raise invalid(message, "Join them into ranges, such as 8000-8200.")
     image = machine_images(wanted) or {}
     for each in [image] if isinstance(image, str) else image.values():
         images.refuse_unknown(each, "image_id")
 
 
-def refuse_ports(ports: list[int]) -> None:
-    if len(port_ranges(ports)) > groups.MOST_RANGES:
-        message = f"ports has more than the {groups.MOST_RANGES} ranges that OCI has room for."
-        raise _invalid(message, "Join them into ranges, such as 8000-8200.")
-
-
-def _refuse_labels(labels: Mapping[str, str]) -> None:
-    if len(labels) > _MOST_LABELS:
-        raise _invalid(
-            f"labels has {len(labels)} entries. OCI allows 10 tags, and some are sky-jupyter's.",
-            f"Keep {_MOST_LABELS} at most.",
-        )
-    for key, value in labels.items():
-        if key.lower().startswith(OUR_TAGS):
-            raise _invalid(f"labels cannot set {key}, which is sky-jupyter's.", "Rename it.")
-        if not re.fullmatch(r"[!-\-/-~]{1,100}", key) or len(value) > 256:
-            raise _invalid(
-                f"labels: {key[:100]!r} cannot be a tag on OCI.",
-                "A key is up to 100 ASCII characters with no period or space; a value, up to 256.",
-            )
-
-
 def _regions(tenancy: Tenancy, sites: Sites, wanted: Resources) -> list[str]:
     named = wanted.region and wanted.region.lower()
     if named and named not in tenancy.regions:
-        raise _invalid(
+        raise invalid(
             f"The OCI tenancy is not subscribed to {named}. It has {', '.join(tenancy.regions)}.",
             f"Use one of those, or subscribe in the OCI console and run {CHECK_AGAIN}.",
         )
@@ -91,7 +76,7 @@ def _regions(tenancy: Tenancy, sites: Sites, wanted: Resources) -> list[str]:
     if usable := [region for region, obstacle in obstacles.items() if not obstacle]:
         return usable
     listed = "; ".join(f"{region}, {obstacle}" for region, obstacle in obstacles.items())
-    raise _invalid(f"No OCI region can be used: {listed}.", "Each region has its own OCIDs.")
+    raise invalid(f"No OCI region can be used: {listed}.", "Each region has its own OCIDs.")
 
 
 def _obstacle(
@@ -120,18 +105,6 @@ def _image(
     return key, settings.get(key, images.GPU if has_gpus else images.GENERAL)
 
 
-def _prefer_x86(catalog: Catalog, wanted: Resources, regions: list[str]) -> list[Offer]:
-    """Arm is often cheapest, but a task that says nothing of it may download x86 programs."""
-    with contextlib.suppress(ProviderError):
-        found = catalog.offers(
-            wanted, regions=regions, usable=lambda shape: not shapes.is_arm(shape.instance_type)
-        )
-        # It is not worth paying for GPUs that nobody asked for.
-        if wanted.accelerators or not found[0].accelerator:
-            return found
-    return catalog.offers(wanted, regions=regions)
-
-
 def _one_size_each(offers: list[Offer]) -> list[Offer]:
     """Where a flexible shape is refused, a larger size of it would be too."""
     cheapest: dict[tuple[str | None, ...], Offer] = {}
@@ -150,7 +123,6 @@ def _complete(
     images.refuse_unknown(str(image), key)
     details: dict[str, Any] = {
         "disable_ecc": config.get("nvidia_gpus.disable_ecc"),
-        "arch": "arm64" if shapes.is_arm(kind) else "x86_64",
         "tenancy": tenancy.id,
         "compartment": settings["compartment_ocid"],
         "vcn": settings.get("vcn_ocid"),
@@ -160,22 +132,10 @@ def _complete(
         "labels": dict(wanted.labels or {}),
         "ssh_port": config.get("oci.ssh_port"),
     }
-    disk_gb, notes = wanted.disk_size or _DEFAULT_DISK_GB, list(offer.notes)
-    if disk_gb < _LEAST_DISK_GB:
-        notes.append(f"The disk has {_LEAST_DISK_GB} GB, which is OCI's smallest.")
-    if shapes.is_arm(kind) and not wanted.instance_type:
-        notes.append(f"{shape} has Arm processors. No plain x86 shape fits.")
+    is_arm = shapes.is_arm(kind) or offer.details.get("arch") == "arm64"
     return replace(
-        offer,
+        offering.complete(_TERMS, offer, wanted, details, is_arm),
         region=region,
-        disk_gb=max(disk_gb, _LEAST_DISK_GB),
-        details=details | offer.details,
-        notes=notes,
         can_stop=not offer.spot,
-        container_image=container_image(wanted, region),
         stop_ends_bill=not tenancy.bills_when_stopped.get(shape, not shapes.stop_ends_bill(shape)),
     )
-
-
-def _invalid(message: str, fix: str) -> ProviderError:
-    return ProviderError(ErrorKind.INVALID, message, fix=fix)

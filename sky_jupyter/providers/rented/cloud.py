@@ -15,10 +15,11 @@ from sky_jupyter.providers.contract import (
     Tags,
     Trouble,
 )
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm.api_keys import ApiKeyCloud, readable, unless_gone
 from sky_jupyter.providers.vm.cloud import Instance
 from sky_jupyter.providers.vm.logins import Login
-from sky_jupyter.providers.vm.offering import Terms, container_image, invalid, refuse_fields
+from sky_jupyter.providers.vm.offering import Terms, container_image, refuse_fields
 from sky_jupyter.providers.vm.rest import Json, Rest
 from sky_jupyter.spec import Resources
 

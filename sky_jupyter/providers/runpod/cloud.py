@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,18 +20,18 @@ from sky_jupyter.providers.contract import (
     Scope,
     Tags,
 )
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.rented import cloud as renting
-from sky_jupyter.providers.vm.api_keys import no_key, readable, unless_gone
+from sky_jupyter.providers.vm.api_keys import NoKeyInFile, readable, saved_key, unless_gone
 from sky_jupyter.providers.vm.cloud import Instance, Launch
 from sky_jupyter.providers.vm.logins import Finding, Login
-from sky_jupyter.providers.vm.offering import Terms, container_image, invalid
+from sky_jupyter.providers.vm.offering import Terms, container_image
 from sky_jupyter.providers.vm.recent import Recent
 from sky_jupyter.providers.vm.rest import Json, Meaning, Refusal, Rest
 from sky_jupyter.spec import Resources
-from sky_jupyter.spec.text_files import read_as_saved
 
 from . import pods, prices
-from .provider import CAPABILITIES
+from .provider import RunPodProvider
 
 _IMAGE = "runpod/pytorch:1.0.2-cu1281-torch280-ubuntu2404"
 # It does not start on a host with an older driver.
@@ -42,7 +43,7 @@ _NO_STOP = "RunPod wipes the disk of a pod that stops, so pods are not stopped o
 
 
 class RunPodCloud(renting.RentingCloud):
-    name, title, capabilities = "runpod", "RunPod", CAPABILITIES
+    name, title, capabilities = "runpod", "RunPod", RunPodProvider.capabilities
     url, path = "https://api.runpod.io", "/v2/pods/{}"
     terms = Terms("runpod", disk_gb=(1, 10_000), default_disk_gb=50)
     variables = (_VARIABLE,)
@@ -141,13 +142,8 @@ class RunPodCloud(renting.RentingCloud):
     def key_of(self, login: Login) -> str:
         if key := login.variables.get(_VARIABLE):
             return key.strip()
-        try:
-            saved = tomllib.loads(read_as_saved(login.path(_KEY_FILE)))
-            # As the Python SDK writes it, or as runpodctl does.
-            return str(saved.get("default", {}).get("api_key") or saved["apikey"]).strip()
-        except (OSError, ValueError, KeyError, AttributeError, RecursionError):
-            where = f"Set {_VARIABLE}, or write it in {login.path(_KEY_FILE)}"
-            raise no_key(self.title, self.name, where) from None
+        how = f'Set {_VARIABLE}, or write `apikey = "KEY"` at the top of {_KEY_FILE}'
+        return saved_key(self.title, self.name, [login.path(_KEY_FILE)], _key_in, how)
 
     def connect(self, url: str, key: str) -> Rest:
         return Rest(self.title, self.name, url, key, meaning=_meaning)
@@ -179,6 +175,19 @@ class RunPodCloud(renting.RentingCloud):
 
     async def _delete(self, api: Rest, rental_id: str) -> None:
         await api.call("DELETE", self.path.format(rental_id), "terminate a pod")
+
+
+def _key_in(text: str) -> str:
+    try:
+        saved = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r" \(at line \d+, column \d+\)$", str(error))
+        raise NoKeyInFile(f"is not valid TOML{place[0] if place else ''}") from None
+    # As the Python SDK writes it, or as runpodctl does.
+    profile = saved.get("default")
+    if key := (isinstance(profile, dict) and profile.get("api_key")) or saved.get("apikey"):
+        return str(key).strip()
+    raise NoKeyInFile("has neither `apikey`, nor `api_key` under [default]")
 
 
 def _next_page(page: Json) -> Json | None:

@@ -20,7 +20,7 @@ from sky_jupyter.providers.slurm.records import Records
 from sky_jupyter.providers.slurm.site import Site
 from sky_jupyter.providers.ssh.login import Desk
 from sky_jupyter.providers.tasks import combined, outcome
-from sky_jupyter.spec.text_files import as_saved
+from sky_jupyter.spec.text_files import as_saved, read_capped
 
 # The first with `srun --overlap`.
 _OLDEST = (20, 11)
@@ -108,7 +108,7 @@ class Sites:
 
 
 def _aliases(path: Path) -> list[str]:
-    data = path.read_bytes()
+    data = read_capped(path)
     if data.startswith(codecs.BOM_UTF8) or b"\0" in data:
         raise ProviderError(
             ErrorKind.INVALID,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Sequence
 from typing import Any, cast
@@ -17,18 +16,17 @@ from sky_jupyter.providers.contract import (
     Tags,
 )
 from sky_jupyter.providers.rented import cloud as renting
-from sky_jupyter.providers.vm.api_keys import no_key, readable, unless_gone
+from sky_jupyter.providers.vm.api_keys import NoKeyInFile, readable, saved_key, unless_gone
 from sky_jupyter.providers.vm.cloud import Instance, Launch
 from sky_jupyter.providers.vm.logins import Finding, Login
 from sky_jupyter.providers.vm.offering import Terms
 from sky_jupyter.providers.vm.recent import Recent
 from sky_jupyter.providers.vm.rest import Json, Rest
 from sky_jupyter.spec import Resources
-from sky_jupyter.spec.text_files import read_as_saved
 
 from . import asks, instances
 from .api import VastApi
-from .provider import CAPABILITIES
+from .provider import VastProvider
 
 _IMAGE = "vastai/base-image:@vastai-automatic-tag"
 _VARIABLE = "VAST_API_KEY"
@@ -37,7 +35,7 @@ _NEEDED = ("id", "actual_status", "extra_env")
 
 
 class VastCloud(renting.RentingCloud):
-    name, title, capabilities = "vast", "Vast", CAPABILITIES
+    name, title, capabilities = "vast", "Vast", VastProvider.capabilities
     url, path = "https://console.vast.ai", "/api/v0/instances/{}/"
     terms = Terms("vast", disk_gb=(_LEAST_DISK_GB, 100_000), default_disk_gb=50)
     variables = (_VARIABLE, "XDG_CONFIG_HOME")
@@ -121,10 +119,8 @@ class VastCloud(renting.RentingCloud):
             return key.strip()
         folder = login.variables.get("XDG_CONFIG_HOME") or "~/.config"
         paths = login.path(f"{folder}/vastai/vast_api_key"), login.path("~/.vast_api_key")
-        for path in paths:
-            with contextlib.suppress(OSError, ValueError):
-                return read_as_saved(path).strip()
-        raise no_key(self.title, self.name, f"Set {_VARIABLE}, or write it in {paths[0]}")
+        how = f"Set {_VARIABLE}, or write it in {paths[0]}"
+        return saved_key(self.title, self.name, paths, _key_in, how)
 
     def connect(self, url: str, key: str) -> Rest:
         return VastApi(url, key)
@@ -145,3 +141,9 @@ class VastCloud(renting.RentingCloud):
     async def _delete(self, api: Rest, rental_id: str) -> None:
         path = self.path.format(rental_id)
         await cast(VastApi, api).change("DELETE", path, "destroy an instance", {})
+
+
+def _key_in(text: str) -> str:
+    if key := text.strip():
+        return key
+    raise NoKeyInFile("is empty")

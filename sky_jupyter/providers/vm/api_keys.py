@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import abc
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from sky_jupyter.providers.contract import (
     Account,
@@ -15,15 +16,16 @@ from sky_jupyter.providers.contract import (
     ProviderError,
     Scope,
 )
+from sky_jupyter.providers.vm.cloud import Cloud
 from sky_jupyter.providers.vm.logins import Finding, Login, Logins
 from sky_jupyter.providers.vm.records import launch_id
 from sky_jupyter.providers.vm.rest import Refusal, Rest
+from sky_jupyter.spec.text_files import read_as_saved
 
 
-class ApiKeyCloud(abc.ABC):
+class ApiKeyCloud(Cloud, abc.ABC):
     """`examine` gives the fact "key_digest"."""
 
-    name: str
     url: str
     # Prefixes of the variables that `key_of` reads.
     variables: Sequence[str]
@@ -72,10 +74,27 @@ class ApiKeyCloud(abc.ABC):
         return self.client(login)
 
 
-def no_key(title: str, cloud: str, where: str) -> ProviderError:
-    fix = f"{where}, and run `check {cloud}`."
-    message = f"No API key for {title} was found."
-    return ProviderError(ErrorKind.AUTH, message, fix=fix, scope=Scope.PROVIDER)
+class NoKeyInFile(Exception):
+    """Says why, in words that follow the file's name. They never quote the file."""
+
+
+def saved_key(
+    title: str, cloud: str, paths: Sequence[Path], parse: Callable[[str], str], how_to_give: str
+) -> str:
+    """Return the key in the first file that has one, or raise with what is wrong with each."""
+    faults = []
+    for path in paths:
+        try:
+            return parse(read_as_saved(path))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            continue
+        except OSError as error:
+            faults.append(f"{path} cannot be read: {error.strerror}.")
+        except NoKeyInFile as fault:
+            faults.append(f"{path} {fault}.")
+    message = " ".join([f"No API key for {title} was found.", *faults])
+    fix = f"{how_to_give}, and run `check {cloud}`."
+    raise ProviderError(ErrorKind.AUTH, message, fix=fix, scope=Scope.PROVIDER)
 
 
 @contextlib.contextmanager

@@ -66,13 +66,13 @@ class Cloud(Protocol):
 
     `offer` is the one that the cluster was made with. Its details say where to ask, and as whom.
     `VmProvider` acts on those that `offering.details_of` and `guest.guest_of` name.
-
-    One whose `launch` makes a second instance when it is repeated sets `has_tokens = False`. It is
-    then repeated only after listings have lacked the first for a while, and twins are terminated.
     """
 
     name: str
     capabilities: frozenset[Capability]
+    # False where a repeated `launch` makes a second instance. It is then repeated only after
+    # listings have lacked the first for a while, and twins are terminated.
+    has_tokens: bool = True
 
     async def check(self, caller: Caller) -> Account: ...
 

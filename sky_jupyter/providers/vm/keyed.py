@@ -21,6 +21,7 @@ from sky_jupyter.providers.contract import (
     ProviderError,
     Tags,
 )
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm import offering
 from sky_jupyter.providers.vm.api_keys import ApiKeyCloud
 from sky_jupyter.providers.vm.cloud import Instance
@@ -114,7 +115,7 @@ class KeyedCloud(ApiKeyCloud):
                     *asked, usable=lambda shape: disks.get(shape.instance_type, 0) >= least
                 )
             except ProviderError:
-                raise offering.invalid(
+                raise invalid(
                     f"No instance type on {self.name} that fits has a disk_size of {least} GB.",
                     "Its disks come with the type. Ask for less, or for a larger type.",
                 ) from None

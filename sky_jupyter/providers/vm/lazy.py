@@ -10,6 +10,20 @@ from sky_jupyter.providers.contract import Capability, ProviderContext
 
 # What `VmProvider` does for any cloud.
 VM_CAPABILITIES = frozenset({Capability.LAGS, Capability.AUDIT})
+_EVERY_BUILT_IN = VM_CAPABILITIES | {
+    Capability.IMAGES,
+    Capability.PORTS,
+    Capability.FIREWALL,
+    Capability.ENDPOINTS,
+}
+# Of a cloud with all that a task can ask of machines. A smaller one takes some away.
+FULL_CLOUD = _EVERY_BUILT_IN | {Capability.STOP, Capability.SPOT, Capability.PRIVATE_NETWORK}
+# Of any that rents out containers.
+RENTING_CLOUD = _EVERY_BUILT_IN | {
+    Capability.PORTS_AT_LAUNCH,
+    Capability.SINGLE_NODE,
+    Capability.SELF_END,
+}
 
 
 class LazyVmProvider:

@@ -69,7 +69,9 @@ class Maker:
                 await self._launch(record, slot)
 
     async def _launch(self, record: Record, slot: Slot) -> None:
-        launch, has_tokens = self._describe(record, slot), getattr(self._cloud, "has_tokens", True)
+        # A cloud of another package need not derive from `Cloud`, and so may lack the default.
+        has_tokens = getattr(self._cloud, "has_tokens", Cloud.has_tokens)
+        launch = self._describe(record, slot)
         if not has_tokens and tracking.may_yet_appear(slot):
             message = "An earlier try may have made the instance, which is not listed yet."
             raise ProviderError(ErrorKind.UNKNOWN_OUTCOME, message)

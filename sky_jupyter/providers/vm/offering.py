@@ -9,7 +9,8 @@ from typing import Any
 
 from sky_jupyter.providers import containers
 from sky_jupyter.providers.catalog import Catalog, Shape
-from sky_jupyter.providers.contract import Caller, ErrorKind, Offer, ProviderError
+from sky_jupyter.providers.contract import Caller, Offer, ProviderError
+from sky_jupyter.providers.refusals import invalid
 from sky_jupyter.providers.vm.records import OUR_TAGS
 from sky_jupyter.spec import Config, Resources
 from sky_jupyter.spec.config_keys import SETTINGS
@@ -48,14 +49,14 @@ def find_offers(
     """It computes for a while, so call it in a thread. Details are as `details_of` gives them."""
     refuse_fields(terms, wanted, caller)
     regions = _regions(terms, catalog, wanted, caller.config, regions)
-    found = _prefer_x86(terms, catalog, wanted, regions, usable)
+    found = prefer_x86(terms, catalog, wanted, regions, usable)
     arm = {shape.instance_type for shape in catalog.shapes if terms.is_arm(shape)}
     details = {
         region: details_of(terms, wanted, caller, account, region)
         for region in {str(offer.region) for offer in found}
     }
     return [
-        _complete(terms, offer, wanted, details[str(offer.region)], offer.instance_type in arm)
+        complete(terms, offer, wanted, details[str(offer.region)], offer.instance_type in arm)
         for offer in found
     ]
 
@@ -100,6 +101,16 @@ def container_image(wanted: Resources) -> str | None:
 
 
 def refuse_fields(terms: Terms, wanted: Resources, caller: Caller) -> None:
+    refuse_outside_terms(terms, wanted, caller.config)
+    if container_image(wanted) and not terms.runs_containers:
+        message = f"{terms.name} cannot honour a docker: image_id."
+        raise invalid(message, "Remove it from resources.")
+    if _setting(terms, caller.config, "ssh_proxy_command") and not caller.environment:
+        message = f"{terms.name}.ssh_proxy_command would be run on the broker's machine."
+        raise invalid(message, "Launch from that machine, or remove it from the config.")
+
+
+def refuse_outside_terms(terms: Terms, wanted: Resources, config: Config) -> None:
     present = {
         "accelerator_args": wanted.accelerator_args,
         "disk_tier": wanted.disk_tier not in (None, "best"),
@@ -108,7 +119,6 @@ def refuse_fields(terms: Terms, wanted: Resources, caller: Caller) -> None:
         "network_tier": wanted.network_tier == "best",
     }
     fields = [name for name, value in present.items() if value and name not in terms.honours]
-    fields += ["a docker: image_id"] * bool(container_image(wanted) and not terms.runs_containers)
     fields += ["labels"] * bool(wanted.labels and not terms.most_labels)
     if fields:
         message = f"{terms.name} cannot honour {', '.join(fields)}."
@@ -116,14 +126,7 @@ def refuse_fields(terms: Terms, wanted: Resources, caller: Caller) -> None:
     if terms.disk_gb and (wanted.disk_size or 0) > terms.disk_gb[1]:
         message = f"disk_size is above the {terms.disk_gb[1]:,} GB that {terms.name} allows."
         raise invalid(message, "Ask for less.")
-    if _setting(terms, caller.config, "ssh_proxy_command") and not caller.environment:
-        message = f"{terms.name}.ssh_proxy_command would be run on the broker's machine."
-        raise invalid(message, "Launch from that machine, or remove it from the config.")
-    _refuse_labels(terms, _labels(terms, wanted, caller.config))
-
-
-def invalid(message: str, fix: str) -> ProviderError:
-    return ProviderError(ErrorKind.INVALID, message, fix=fix)
+    _refuse_labels(terms, _labels(terms, wanted, config))
 
 
 def _setting(terms: Terms, config: Config, key: str) -> Any:
@@ -176,7 +179,7 @@ def _regions(
     return left if any(each is not None for each in limits.values()) else None
 
 
-def _prefer_x86(
+def prefer_x86(
     terms: Terms,
     catalog: Catalog,
     wanted: Resources,
@@ -196,9 +199,10 @@ def _prefer_x86(
     return catalog.offers(wanted, regions=regions, usable=usable)
 
 
-def _complete(
+def complete(
     terms: Terms, offer: Offer, wanted: Resources, details: dict[str, Any], is_arm: bool
 ) -> Offer:
+    """Give a catalog's offer its disk, its architecture and its container."""
     disk_gb, notes = None, list(offer.notes)
     if terms.disk_gb:
         disk_gb = max(wanted.disk_size or terms.default_disk_gb, terms.disk_gb[0])

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sky_jupyter.providers.contract import ErrorKind
+from sky_jupyter.spec.text_files import read_capped
 
 from .errors import CHECK_AGAIN, ApiError
 
@@ -161,7 +162,7 @@ def _read(path: Path) -> dict[str, Any]:
     from sky_jupyter.spec.other_yaml import load_yaml
 
     try:
-        document = load_yaml(path.read_bytes())
+        document = load_yaml(read_capped(path))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
