@@ -101,7 +101,7 @@ async def _count_calls(cloud, folder):
         return len(cloud.calls)
 
     cloud.lag(0)
-    cloud.page_size = PAGE_SIZE
+    cloud.fill_pages(PAGE_SIZE)
     names = [f"c{number}" for number in range(CLUSTERS)]
     # Nothing will answer, and knocking at each would take the whole machine.
     with mock.patch("sky_jupyter.providers.vm.machine.Machine.watch_boot"):

@@ -5,6 +5,7 @@ import json
 import re
 
 from tests.support.clouds.calls import Call, Refusal
+from tests.support.clouds.instances import Guest, Instance
 from tests.support.clouds.standin import StandIn
 
 MOST_USER_DATA = 64 * 1024
@@ -14,6 +15,9 @@ class RestStandIn(StandIn):
     # "METHOD /path", where {id} is any one part, and the name of the method that answers it.
     routes = ()
     prefix = key_variable = unauthorized = None
+    regions = ()
+    # By name: CPUs, GB, disk, GPUs as nvidia-smi names them, and dollars.
+    types = None
 
     def prepare(self):
         # Another account's token is accepted too, and sees none of this one's things.
@@ -35,6 +39,23 @@ class RestStandIn(StandIn):
                 return self.carry_out(call, getattr(self, operation), admit)
         raise Refusal(404, "not_found", "There is no such path.")
 
+    def catalog_text(self):
+        head = "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,Price,Region"
+        return f"{head},GpuInfo,SpotPrice\n" + "".join(
+            f"{name},{_accelerator_cells(gpus)},{cpus},{gb},{usd},{region},,\n"
+            for name, (cpus, gb, _, gpus, usd) in self.types.items()
+            for region in self.regions
+        )
+
+    def make(self, call, instance_id, keys, tags, wire):
+        """Add the instance that a launch asks for."""
+        region, kind = call.region, call.instance_type
+        *_, gpus, usd = self.types[kind]
+        made = Instance(instance_id, call.body.get("name"), region, None, kind, network=region)
+        made.tags, made.wire, made.hourly_usd = tags, wire, usd
+        made.guest = Guest(call.body.get("user_data", "").encode(), keys=tuple(keys), gpus=gpus)
+        return self.add(made)
+
     def is_stranger(self, call):
         return call.principal == self.strangers_token
 
@@ -47,3 +68,7 @@ class RestStandIn(StandIn):
     def _admit(self, call):
         if call.principal not in self.tokens and not self.is_stranger(call):
             raise Refusal(401, *self.unauthorized)
+
+
+def _accelerator_cells(gpus):
+    return f"{gpus[0].split()[1]},{len(gpus)}" if gpus else ","

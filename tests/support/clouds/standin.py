@@ -257,6 +257,10 @@ class StandIn:
         if body is None:
             del self._bodies[operation or self.list_operation]
 
+    def fill_pages(self, size):
+        """Give listings this many to a page, with no empty page among them."""
+        self.page_size = size
+
     def lag(self, seconds):
         """Let each later change of state take so long."""
         self.changes.lag_seconds = seconds

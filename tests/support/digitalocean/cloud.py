@@ -5,10 +5,8 @@ import uuid
 
 from tests.support.clouds import rest
 from tests.support.clouds.calls import Refusal
-from tests.support.clouds.instances import Guest, Instance
 
 REGIONS = ("nyc1", "tor1")
-# CPUs, GB, disk, GPUs, dollars.
 SIZES = {
     "s-2vcpu-4gb": (2, 4, 80, (), 0.04),
     "s-4vcpu-16gb": (4, 16, 200, (), 0.11),
@@ -32,7 +30,7 @@ def _missing():
 
 class DigitalOceanStandIn(rest.RestStandIn):
     name, list_operation = "do", "list_droplets"
-    regions = REGIONS
+    regions, types = REGIONS, SIZES
     prefix, key_variable = "/v2", "DIGITALOCEAN_ACCESS_TOKEN"
     unauthorized = ("unauthorized", "Unable to authenticate you.")
     routes = (
@@ -63,14 +61,6 @@ class DigitalOceanStandIn(rest.RestStandIn):
 
     def refuse(self, refusal, request):
         return refusal.status, refusal.headers, {"id": refusal.code, "message": refusal.message}
-
-    def catalog_text(self):
-        head = "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,Price,Region"
-        return f"{head},GpuInfo,SpotPrice\n" + "".join(
-            f"{name},{'H100,1' if gpus else ','},{cpus},{gb},{usd},{region},,\n"
-            for name, (cpus, gb, _, gpus, usd) in SIZES.items()
-            for region in REGIONS
-        )
 
     def admitted_ports(self, instance, peer):
         def admits(sources):
@@ -123,13 +113,10 @@ class DigitalOceanStandIn(rest.RestStandIn):
         keys = [each["public_key"] for each in self.ssh_keys if each["id"] in body["ssh_keys"]]
         _require(len(keys) == len(body["ssh_keys"]), "Invalid key identifiers.")
         self._add_tags(body["tags"])
-        *_, gpus, usd = SIZES[size]
         number = str(1000 + len(self.instances(live=False)))
-        made = Instance(number, body["name"], region, None, size, network=region, hourly_usd=usd)
-        made.tags = dict(each.partition(":")[::2] for each in body["tags"])
-        made.guest = Guest(body["user_data"].encode(), keys=tuple(keys), gpus=gpus)
-        made.wire = {"tags": body["tags"]}
-        return 202, {}, {"droplet": self._describe(self.add(made))}
+        tags = dict(each.partition(":")[::2] for each in body["tags"])
+        made = self.make(call, number, keys, tags, {"tags": body["tags"]})
+        return 202, {}, {"droplet": self._describe(made)}
 
     def get_droplet(self, call):
         return 200, {}, {"droplet": self._describe(self._find(call))}

@@ -5,10 +5,8 @@ import uuid
 
 from tests.support.clouds import rest
 from tests.support.clouds.calls import Refusal
-from tests.support.clouds.instances import Guest, Instance
 
 REGIONS = ("us-east-1", "us-west-1", "us-south-1")
-# CPUs, GB, disk, GPUs, dollars.
 TYPES = {
     "cpu_32x_general": (32, 128, 100, (), 0.3),
     "gpu_1x_a10": (30, 200, 1400, ("NVIDIA A10",), 0.7),
@@ -33,7 +31,7 @@ def _data(data):
 
 class LambdaStandIn(rest.RestStandIn):
     name, list_operation = "lambda", "list_instances"
-    regions = REGIONS
+    regions, types = REGIONS, TYPES
     prefix, key_variable = "/api/v1", "LAMBDA_API_KEY"
     unauthorized = ("global/invalid-api-key", "API key was invalid, expired, or deleted.")
     routes = (
@@ -56,14 +54,6 @@ class LambdaStandIn(rest.RestStandIn):
     def refuse(self, refusal, request):
         error = {"code": refusal.code, "message": refusal.message}
         return refusal.status, refusal.headers, {"error": error}
-
-    def catalog_text(self):
-        head = "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,Price,Region"
-        return f"{head},GpuInfo,SpotPrice\n" + "".join(
-            f"{name},{'A10,1' if gpus else ','},{cpus},{gb},{usd},{region},,\n"
-            for name, (cpus, gb, _, gpus, usd) in TYPES.items()
-            for region in REGIONS
-        )
 
     def admitted_ports(self, instance, peer):
         if peer or instance.region == "us-south-1":
@@ -103,12 +93,9 @@ class LambdaStandIn(rest.RestStandIn):
             raise Refusal(400, code, "Not enough capacity to fulfill launch request.")
         if self.is_at_quota(region):
             raise Refusal(400, "global/quota-exceeded", "Quota exceeded.")
-        *_, gpus, usd = TYPES[kind]
-        made = Instance(uuid.uuid4().hex, body.get("name"), region, None, kind, network=region)
-        made.tags = {each["key"]: each["value"] for each in body.get("tags", ())}
-        made.guest = Guest(body.get("user_data", "").encode(), keys=tuple(keys), gpus=gpus)
-        made.wire, made.hourly_usd = {"sets": sets}, usd
-        return _data({"instance_ids": [self.add(made).id]})
+        tags = {each["key"]: each["value"] for each in body.get("tags", ())}
+        made = self.make(call, uuid.uuid4().hex, keys, tags, {"sets": sets})
+        return _data({"instance_ids": [made.id]})
 
     def terminate(self, call):
         doomed = list(map(self._find, call.body["instance_ids"]))

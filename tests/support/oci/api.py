@@ -28,7 +28,6 @@ class Api:
         self.network = Network(self.store)
         self.compute = Compute(cloud, self.store, self.network)
         self.granted = set()
-        self.page_size = 3
         self.empty_page_every = 3
         self._tokens, self._lists = {}, itertools.count(1)
         self._routes = {
@@ -107,7 +106,8 @@ class Api:
         if "page" not in call.query and every and next(self._lists) % every == 0:
             return 200, {"opc-next-page": "start"}, b"[]"
         # Shapes and images are many, and each page costs a test its time.
-        most = self.page_size * (4 if call.operation in ("list_images", "list_shapes") else 1)
+        are_many = call.operation in ("list_images", "list_shapes")
+        most = self._cloud.page_size * (4 if are_many else 1)
         names = [item.get("id") or item.get("shape") or item["vnicId"] for item in result]
         page = call.query.get("page")
         start = names.index(page) if page in names else 0

@@ -58,6 +58,10 @@ class OciStandIn(StandIn):
         kinds = ("instance", "networksecuritygroup", "bootvolume")
         return [each for each in self.resources() if each.kind in kinds]
 
+    def fill_pages(self, size):
+        super().fill_pages(size)
+        self.api.empty_page_every = None
+
     def metadata_url_of(self, instance_id):
         """Return where the test's own processes find an instance's metadata service."""
         return f"{self.url}/metadata/{instance_id}/opc/v2"
