@@ -71,7 +71,7 @@ def no_log_byte_is_lost_or_doubled(world):
 def no_secret_is_in_the_clear(world):
     for path in world.folder.rglob("*"):
         if path.is_file():
-            require(not _holds_secret(path), f"A secret is in {path.name}.")
+            require(not holds_secret(path), f"A secret is in {path.name}.")
     for text in world.said:
         require(SECRET not in text, f"A secret is in an answer or the broker's log: {text}")
     world.said.clear()
@@ -104,7 +104,7 @@ def unrest(world):
         yield f"Job {run.spec.id} runs on {run.node_id}."
 
 
-def _holds_secret(path):
+def holds_secret(path):
     """Mapped and not read, or the search itself would grow the heap with the database."""
     if not path.stat().st_size:
         return False
