@@ -10,7 +10,7 @@ from sky_jupyter.broker.launching import read_request
 from sky_jupyter.broker.serving.gateway_site import choose_gateway
 from sky_jupyter.client.rollout import Rollout
 from sky_jupyter.commands.service_views import SERVICE_COLUMNS
-from sky_jupyter.service_records import GatewayOptions
+from sky_jupyter.service_records import GatewayOptions, ServiceSubmission
 from sky_jupyter.spec import Task
 from sky_jupyter.submission import Submission
 from tests.support.simulated_services import now, serving, watching_traffic
@@ -196,3 +196,15 @@ async def test_brokers_on_one_machine_do_not_all_choose_the_same_port(world):
     request = read_request(parts, OWNER, submission, Task(run="serve"))
     choices = [await choose_gateway(parts, request, GatewayOptions()) for _ in range(6)]
     assert len({repr(each.wanted.ports) for each in choices}) > 1
+
+
+@serving
+async def test_a_dry_run_prices_the_spare_replicas_at_both_ends(world):
+    policy = {**FROM_ZERO, "min_replicas": 1, "max_replicas": 3, "num_overprovision": 1}
+    submission = Submission("t", "up", "web", {"run": "x", "service": {"replica_policy": policy}})
+    sent = ServiceSubmission(submission, gateway=GatewayOptions("oci"))
+    plan = await world.broker.services.admission.plan(OWNER, sent)
+    assert [note.partition(" like")[0] for note in plan.notes] == [
+        "With 2 replicas",
+        "With 4 replicas",
+    ]

@@ -17,7 +17,7 @@ def describe_plan(blueprint: Blueprint, gateway: Offer, replica: Offer) -> Plan:
         usd = gateway.hourly_usd + count * nodes * replica.hourly_usd
         return f"With {count} replica{'s' * (count != 1)} like this: {spell_hourly(usd)}."
 
-    notes = list(map(price_of, dict.fromkeys((least, policy.max_replicas or least))))
+    notes = list(map(price_of, dict.fromkeys((least, blueprint.most_replicas))))
     if policy.base_ondemand_fallback_replicas or policy.dynamic_ondemand_fallback:
         notes.append("Its on-demand fallback replicas cost more than these.")
     steps = [
