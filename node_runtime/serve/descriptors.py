@@ -4,14 +4,14 @@ import contextlib
 import resource
 
 # macOS calls its hard limit infinite, and refuses what is over a limit of its own.
-_WANTED = (1 << 18, 1 << 16, 24_576, 10_240)
+_FALLBACKS = (1 << 16, 24_576, 10_240)
 
 
-def raise_limit() -> int:
-    """Return the limit that now holds."""
+def raise_limit(wanted: int = 1 << 18) -> int:
+    """Raise this process's limit towards `wanted`, and return the one that now holds."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in _WANTED:
-        limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    for tried in (wanted, *(each for each in _FALLBACKS if each < wanted)):
+        limit = tried if hard == resource.RLIM_INFINITY else min(tried, hard)
         if limit <= soft:
             break
         with contextlib.suppress(ValueError, OSError):

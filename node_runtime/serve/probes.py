@@ -13,7 +13,7 @@ from node_runtime.serve.dialing import RelayFailed, dial
 from node_runtime.serve.messages import ProbePlan, Route
 from node_runtime.wire import Identity
 
-PORT_CLOSED = "Nothing listens on the replica's port at 127.0.0.1."
+PORT_CLOSED = "Nothing listens on the replica's port, $SKY_JUPYTER_PORT, at 127.0.0.1."
 
 _NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

@@ -7,11 +7,12 @@ import ssl
 from collections.abc import Callable
 from time import monotonic
 
+from node_runtime.serve import descriptors
 from node_runtime.serve.messages import Certificate, GatewayPlan
 from node_runtime.serve.proxy.access_log import AccessLog
 from node_runtime.serve.proxy.challenges import Challenger
 from node_runtime.serve.proxy.clients import Client
-from node_runtime.serve.proxy.listening import Listener, ListenFailed, allow_open_files
+from node_runtime.serve.proxy.listening import Listener, ListenFailed
 from node_runtime.serve.proxy.metrics import Totals
 from node_runtime.serve.proxy.policies import Policies
 from node_runtime.serve.proxy.router import Router
@@ -85,7 +86,7 @@ class Balancer:
 
     def _allow_connections(self, count: int) -> None:
         wanted = 2 * count + _SPARE_FILES
-        if (allowed := allow_open_files(wanted)) < wanted:
+        if (allowed := descriptors.raise_limit(wanted)) < wanted:
             self._log.warn(
                 f"This host allows {allowed} open files (ulimit -n), "
                 f"and load_balancer.max_connections needs {wanted}."

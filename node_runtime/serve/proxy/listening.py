@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import errno
 import os
-import resource
 from collections.abc import Callable
 
 Address = tuple[str, int]
@@ -57,15 +55,3 @@ def _why(error: OSError) -> str:
     if error.errno == errno.EADDRINUSE:
         return "the port is taken (already in use)"
     return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-
-
-def allow_open_files(wanted: int) -> int:
-    """Raise this process's limit towards `wanted`, and return how many of them it may open."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY or soft >= wanted:
-        return wanted
-    with contextlib.suppress(ValueError, OSError):
-        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-        return allowed
-    return soft

@@ -15,22 +15,28 @@ from sky_jupyter.broker import launching
 from sky_jupyter.broker.bill import budgets
 from sky_jupyter.broker.placement import Choice, as_refusal
 from sky_jupyter.broker.policy import ruling, standing
-from sky_jupyter.broker.serving import certificates, dry_run, gateway_site, versions
+from sky_jupyter.broker.serving import (
+    certificates,
+    dry_run,
+    gateway_address,
+    gateway_options,
+    gateway_site,
+    versions,
+)
 from sky_jupyter.broker.serving.blueprint import Blueprint
 from sky_jupyter.broker.serving.reach import Vantage, knock_from_here
-from sky_jupyter.broker.serving.scene import Scene, Stage
+from sky_jupyter.broker.serving.scene import Stage
 from sky_jupyter.broker.serving.siting import Places, Siting
 from sky_jupyter.broker.serving.teardown import after_deletion, require_wanted
 from sky_jupyter.broker.serving.trust import check_acme_settings, new_trust
 from sky_jupyter.broker.storage import providing, staging
 from sky_jupyter.broker.storage.registry import Buckets
-from sky_jupyter.errors import NotFound, Run, UsageError
+from sky_jupyter.errors import Run, UsageError
 from sky_jupyter.plan_records import Plan
 from sky_jupyter.policy import RequestName
 from sky_jupyter.providers import Capability, Offer, ProviderError
 from sky_jupyter.records import Notice
 from sky_jupyter.service_records import (
-    GatewayOptions,
     ServiceAdmitted,
     ServiceStatus,
     ServiceSubmission,
@@ -43,14 +49,6 @@ from sky_jupyter.state.service_models import SERVICE, Service, Version
 
 # Leaves room for what the names of its clusters add.
 _MAX_NAME_LENGTH = 48
-_FLAGS = {
-    "infra": "--gateway",
-    "host": "--listen",
-    "port": "--listen",
-    "domain": "--domain",
-    "no_tls": "--no-tls",
-    "no_token": "--no-token",
-}
 
 
 class ServiceAdmission:
@@ -126,7 +124,7 @@ class ServiceAdmission:
         with self._parts.database.read() as session:
             service_id = queries.named_service(session, owner, name).id
         with self._stage.read(service_id) as scene:
-            old = scene.blueprint(_version_to_bring_back(scene, number))
+            old = scene.blueprint(versions.to_bring_back(scene, number))
         submission, copies = old.request.submission, old.most_replicas
         await ruling.rule(self._parts, owner, RequestName.SERVE_UPDATE, submission, copies=copies)
 
@@ -141,7 +139,7 @@ class ServiceAdmission:
         self._parts.database.make_room()
         with self._stage.write(service_id) as scene:
             require_wanted(scene.service)
-            old = _version_to_bring_back(scene, number)
+            old = versions.to_bring_back(scene, number)
             version, _ = versions.add_version(
                 scene, scene.blueprint(old), token, mode or "rolling", rollback_of=old.number
             )
@@ -158,7 +156,7 @@ class ServiceAdmission:
             raise UsageError("A service takes neither autostop nor no_setup.")
         _check_name(submission.cluster)
         versions.check_mode(given.mode)
-        gateway_site.check_options(given.gateway)
+        gateway_options.check(given.gateway)
         launch = dataclasses.replace(submission, verb="launch")
         task = Task.from_yaml_config(submission.task)
         blueprint = Blueprint.of(launching.read_request(self._parts, owner, launch, task))
@@ -194,7 +192,7 @@ class ServiceAdmission:
             check_acme_settings(request.config)
         choice = await self._choose_gateway(given, blueprint)
         is_here = parts.providers.is_embedded(choice.offer.provider)
-        host = gateway_site.listen_host(options, is_here=is_here)
+        host = gateway_address.listen_host(options, is_here=is_here)
         notes = await self._check_replicas(choice.offer, blueprint, ())
         if missing := await launching.missing_trees(parts, request):
             return ServiceAdmitted(missing_trees=missing)
@@ -210,7 +208,7 @@ class ServiceAdmission:
             reason="Its gateway is being made.",
             options=to_json(options),
             host=host,
-            audience=gateway_site.audience(options, host, is_here=is_here),
+            audience=gateway_address.audience(options, host, is_here=is_here),
             tls=trust.tls,
             tls_keyfile=own and own.keyfile,
             tls_certfile=own and own.certfile,
@@ -243,10 +241,10 @@ class ServiceAdmission:
         rerun = given.rerun or bool(cell and cell.rerun)
         with self._stage.read(service.id) as scene:
             gateway, newest = from_json(Offer, scene.gateway.offer), scene.newest
-            _require_same_options(service, gateway, given.gateway)
+            gateway_options.require_same(service, gateway, given.gateway)
             if given.submission.verb == "up":
                 is_here = parts.providers.is_embedded(gateway.provider)
-                _require_none_dropped(service, given.gateway, is_here=is_here)
+                gateway_options.require_none_dropped(service, given.gateway, is_here=is_here)
             certificates.with_submitted(scene, given.certificate)
             own_clusters = [scene.cluster(each).name for each in scene.replicas]
         is_same = newest.key == parts.vault.digest(blueprint.identity(with_settings=True))
@@ -282,7 +280,7 @@ class ServiceAdmission:
         choice = await gateway_site.choose_gateway(parts, blueprint.request, options)
         if parts.providers.can(choice.offer.provider, Capability.FIREWALL):
             is_acme = bool(options.domain) and given.certificate is None
-            gateway_site.check_behind_firewall(options, choice.offer, is_acme=is_acme)
+            gateway_options.check_behind_firewall(options, choice.offer, is_acme=is_acme)
         return await standing.approve_gateway(parts, blueprint.request, choice)
 
     async def _check_replicas(
@@ -313,54 +311,6 @@ def _check_name(name: str) -> None:
         check_cluster_name(name)
     except UsageError as error:
         raise UsageError(f"{name!r} is not a valid service name.", fix=error.fix) from None
-
-
-def _require_same_options(service: Service, gateway: Offer, given: GatewayOptions) -> None:
-    in_effect = {
-        "infra": (gateway.provider, f"{gateway.provider}/{gateway.region}"),
-        "host": (service.host,),
-        "port": (service.port,),
-    }
-    for key, value in vars(given).items():
-        if value and value not in (service.options.get(key), *in_effect.get(key, ())):
-            raise UsageError(
-                f"{_FLAGS[key]} differs from what service {service.name!r} was started with, and "
-                "is fixed for its life, as its URL is. Write it as it was, or take the service "
-                "down and start it anew.",
-                fix=Run("serve", "down", service.name),
-            )
-
-
-def _require_none_dropped(service: Service, given: GatewayOptions, *, is_here: bool) -> None:
-    """A `serve up` cell says all that its service is, so a flag that it lacks means the default."""
-    is_default = {
-        "infra": is_here,
-        "host": service.host == gateway_site.listen_host(given, is_here=is_here),
-        "port": True,
-    }
-    for key, value in vars(given).items():
-        if service.options.get(key) and not value and not is_default.get(key):
-            raise UsageError(
-                f"Service {service.name!r} was started with {_FLAGS[key]}, which this cell lacks. "
-                "That is fixed for its life, so nothing has changed. Put it back, or take the "
-                "service down and start it anew.",
-                fix=Run("serve", "down", service.name),
-            )
-
-
-def _version_to_bring_back(scene: Scene, number: int | None) -> Version:
-    name, status = scene.service.name, Run("serve", "status", scene.service.name, "-v")
-    if number is None:
-        if found := scene.fallback:
-            return found
-        raise NotFound(f"Service {name!r} has no earlier version that worked.", fix=status)
-    if queries.numbered_version(scene.session, scene.service, number).spec_id is None:
-        raise NotFound(
-            f"Version {number} of service {name!r} is no longer kept; the last "
-            f"{queries.SHOWN_VERSIONS} are.",
-            fix=status,
-        )
-    return scene.versions[number]
 
 
 def _update_notices(before: Version, is_same: bool, kept: int) -> list[Notice]:

@@ -17,7 +17,7 @@ from sky_jupyter.broker.access import Access
 from sky_jupyter.broker.endpoints import with_port
 from sky_jupyter.broker.link import Link
 from sky_jupyter.broker.loopback import LOOPBACK, LoopbackPort
-from sky_jupyter.broker.serving import gateway_site
+from sky_jupyter.broker.serving import gateway_address
 from sky_jupyter.broker.serving.reach import is_loopback
 from sky_jupyter.broker.serving.scene import Scene, Stage
 from sky_jupyter.broker.serving.trust import url_host
@@ -97,7 +97,7 @@ class Entrances:
             # A node's own address is left out: a new name would mean a new authority to trust.
             service.addresses = [LOOPBACK, "localhost"]
             port = service.loopback_port = service.loopback_port or self._take_port(service)
-            service.audience = gateway_site.loopback_audience(options, found)
+            service.audience = gateway_address.loopback_audience(options, found)
         host = url_host(scene.trust(), service.addresses)
         service.public_port = port
         if before and before != (url := service_url(service, host)):

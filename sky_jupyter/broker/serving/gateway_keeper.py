@@ -15,7 +15,7 @@ from sky_jupyter.broker.access import Access
 from sky_jupyter.broker.link import Link
 from sky_jupyter.broker.links import Links
 from sky_jupyter.broker.placement import Choice
-from sky_jupyter.broker.serving import gateway_site, plans
+from sky_jupyter.broker.serving import gateway_address, gateway_site, plans
 from sky_jupyter.broker.serving.entrances import Entrances, service_url
 from sky_jupyter.broker.serving.scene import Scene, Stage
 from sky_jupyter.broker.serving.trust import url_host, with_names
@@ -134,7 +134,9 @@ class GatewayKeeper:
         if not service.addresses:
             offer = from_json(Offer, scene.gateway.offer)
             is_here = self._parts.providers.is_embedded(offer.provider)
-            service.addresses = gateway_site.addresses(service.host, offer, node, is_here=is_here)
+            service.addresses = gateway_address.addresses(
+                service.host, offer, node, is_here=is_here
+            )
             service.gateway_machine = node.details.get("host")
         trust = scene.trust()
         if (renewed := with_names(trust, service.addresses, scene.now)) is not trust:

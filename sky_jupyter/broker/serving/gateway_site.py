@@ -1,26 +1,21 @@
-"""Where a service's gateway goes, where it listens, and who can reach it there."""
+"""Where a service's gateway goes, and on which port."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import errno
-import ipaddress
 import random
-import socket
 from collections.abc import Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from node_runtime.host.identity import identify
 from sky_jupyter.broker import launching, placement
 from sky_jupyter.broker.job_spec import Request
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.placement import Choice
-from sky_jupyter.broker.serving.reach import is_loopback
 from sky_jupyter.errors import ResourcesUnavailable, SkyError, UsageError
-from sky_jupyter.providers import Capability, Endpoint, Node, Offer
+from sky_jupyter.providers import Capability, Offer
 from sky_jupyter.records import Notice
 from sky_jupyter.service_records import GatewayOptions
 from sky_jupyter.spec import Resources, Task
@@ -31,22 +26,7 @@ from sky_jupyter.state.queries import live_cluster
 from sky_jupyter.state.service_models import SERVICE, Service
 
 _DEFAULT_PORTS = range(30001, 30201)
-_LOOPBACK = "127.0.0.1"
-_EVERYWHERE = "0.0.0.0"
 _OTHER_PORT = "Choose another with --listen :PORT, or leave the port out to get a free one."
-
-
-def check_options(options: GatewayOptions) -> None:
-    if options.port is not None and not 1 <= options.port <= 65535:
-        raise UsageError(f"--listen names port {options.port}.", fix="Use one from 1 to 65535.")
-    try:
-        if options.host not in (None, "localhost"):
-            ipaddress.ip_address(str(options.host))
-    except ValueError:
-        raise UsageError(
-            f"--listen names {str(options.host)[:80]!r}, which is not an IP address.",
-            fix=f"Use one that the gateway's machine has, or {_EVERYWHERE} for all of them.",
-        ) from None
 
 
 async def choose_gateway(
@@ -161,31 +141,6 @@ async def _choose(
         raise type(refusal)(message, fix=fix or refusal.fix) from refusal
 
 
-def check_behind_firewall(options: GatewayOptions, offer: Offer, *, is_acme: bool) -> None:
-    """Refuse what could only fail once the gateway's instance is paid for."""
-    if is_acme:
-        raise UsageError(
-            f"--domain cannot get a certificate for a gateway on {offer.provider}: the "
-            "authority's challenge would not be let in.",
-            fix="Bring your own in service.tls, or leave --domain out.",
-        )
-    if options.host not in (None, _EVERYWHERE):
-        raise UsageError(
-            f"--listen names {options.host}, but a gateway on {offer.provider} is a new instance, "
-            "and listens on the address that it is given.",
-            fix="Name only a port, with --listen :PORT.",
-        )
-
-
-def listen_host(options: GatewayOptions, *, is_here: bool) -> str:
-    if options.host is None:
-        return _LOOPBACK if is_here and not options.domain else _EVERYWHERE
-    host = _LOOPBACK if options.host == "localhost" else options.host
-    if is_here:
-        _require_own_address(host)
-    return host
-
-
 def add_gateway(
     parts: Parts, session: Session, service: Service, choice: Choice, request: Request
 ) -> Cluster:
@@ -211,53 +166,3 @@ def cluster_name(session: Session, service: Service, part: str) -> str:
     plain = f"{service.name}-{part}"
     is_taken = live_cluster(session, service.owner, plain) is not None
     return f"{service.name}-{service.id[:6]}-{part}" if is_taken else plain
-
-
-def addresses(host: str, offer: Offer, node: Node, *, is_here: bool) -> list[str]:
-    """The names by which clients may come, the best first."""
-    if is_loopback(host):
-        return [host, "localhost"]
-    if not ipaddress.ip_address(host).is_unspecified:
-        return [host]
-    if is_here:
-        own = [each.partition("/")[0] for each in identify().interfaces]
-        return list(dict.fromkeys([*own, _LOOPBACK, "localhost", socket.gethostname()]))
-    known = [each.hostname for each in offer.machines if each.name == node.details.get("host")]
-    return list(dict.fromkeys([*known, node.internal_ip]))
-
-
-def audience(options: GatewayOptions, host: str, *, is_here: bool) -> str:
-    machine = "the broker's machine" if is_here else "the gateway's machine"
-    where = f"on {machine}" if is_loopback(host) else f"whose network reaches {machine}"
-    if options.no_token:
-        who = f"Anyone {where} can use it: it asks for no token."
-    else:
-        who = f"{'Only someone' if is_loopback(host) else 'Anyone'} {where} can connect, "
-        who += "and needs the token or a shared link."
-    return f"{who} Its traffic is not encrypted." if options.no_tls else who
-
-
-def loopback_audience(options: GatewayOptions, found: Endpoint) -> str:
-    needs = "It asks for no token." if options.no_token else "It needs the token or a shared link."
-    words = ["Its URL is a port-forward: it works only on the broker's machine, while that runs."]
-    if found.address and found.is_private:
-        name = "" if options.no_tls else ", with the certificate name localhost"
-        words.append(f"Anyone inside its cluster can connect at {found.address}{name}.")
-    elif found.address:
-        words.append(f"The proxy at {found.address} is not its URL: it cannot carry TLS or a path.")
-    elif found.note:
-        words.append(found.note)
-    return " ".join([*words, needs, *["Its traffic is not encrypted."] * options.no_tls])
-
-
-def _require_own_address(host: str) -> None:
-    try:
-        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
-            trial.bind((host, 0))
-    except OSError as error:
-        if error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
-            raise
-        raise UsageError(
-            f"--listen names {host}, which is not an address of the broker's machine.",
-            fix=f"Use one that it has, or {_EVERYWHERE} for all of them.",
-        ) from None

@@ -58,9 +58,8 @@ class Examination:
 
     def _examine(self, replica: Replica, cluster: Cluster, job: Job) -> None:
         scene = self._scene
-        has_failed = job.status.is_final and job.status is not JobStatus.SUCCEEDED
         is_lost = cluster.target is not Target.UP or cluster.id in self._reclaimed
-        if not cluster.used and (has_failed or is_lost):
+        if not cluster.used and (has_failed(job) or is_lost):
             # With no machine to be had, the version is not at fault.
             blame = _had_a_machine(cluster) and cluster.target is not Target.STOPPED
             reason = job.reason or cluster.reason or "Its cluster could not be made."
@@ -74,7 +73,7 @@ class Examination:
         elif is_lost:
             reason = cluster.end_reason or cluster.reason or "Its cluster is gone."
             fail(scene, replica, ReplicaStatus.FAILED, reason.removesuffix(" Its disk is kept."))
-        elif has_failed:
+        elif has_failed(job):
             fail(scene, replica, ReplicaStatus.FAILED, _why_failed(job), blame=_is_at_fault(job))
         elif job.status is JobStatus.INIT:
             scene.set_status(replica, ReplicaStatus.PROVISIONING, _waits_for(cluster, job))
@@ -118,6 +117,14 @@ class Examination:
         reason = f"It was not ready for {seconds:g} s, the limit in readiness_probe.{key}."
         fail(self._scene, replica, status, f"{reason} {_failing(probe)}", blame=True)
         return False
+
+
+def has_failed(job: Job) -> bool:
+    return job.status.is_final and job.status is not JobStatus.SUCCEEDED
+
+
+def purge_command(scene: Scene, replica: Replica) -> str:
+    return f"serve down {scene.service.name} --replica-id {replica.number} --purge"
 
 
 def fail(
@@ -175,7 +182,7 @@ def follow_removal(scene: Scene, replica: Replica) -> None:
     if cluster.deleted_at is not None:
         _close(scene, replica, cluster)
     elif cluster.failing_since is not None and replica.status in _IN_GOOD_ORDER:
-        purge = f"serve down {scene.service.name} --replica-id {replica.number} --purge"
+        purge = purge_command(scene, replica)
         reason = f"Its cluster is not deleted yet. {cluster.reason} `{purge}` forgets it."
         scene.set_status(replica, ReplicaStatus.FAILED_CLEANUP, reason)
 
@@ -235,7 +242,7 @@ def _failing(probe: ReplicaReport) -> str:
 
 
 def _out_of_touch(scene: Scene, replica: Replica, cluster: Cluster) -> str:
-    purge = f"serve down {scene.service.name} --replica-id {replica.number} --purge"
+    purge = purge_command(scene, replica)
     cause = f"{cluster.reason} " if cluster.reason else ""
     return (
         f"Its node cannot be asked, and may still be there. {cause}It is replaced once the "

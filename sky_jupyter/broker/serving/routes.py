@@ -14,6 +14,7 @@ from node_runtime.serve.messages import RelayPlan, Role, Route
 from node_runtime.wire import from_json, to_json
 from sky_jupyter.broker.link import Link
 from sky_jupyter.broker.links import Links
+from sky_jupyter.broker.loopback import LOOPBACK
 from sky_jupyter.broker.serving import health, plans, reach
 from sky_jupyter.broker.serving.scene import Stage
 from sky_jupyter.nodes import gateways
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 _PATIENCE_SECONDS = 15
 # For a cloud to take a new firewall rule, and again for the rule to take effect.
 _FIREWALL_SECONDS = 60
-_LOOPBACK = "127.0.0.1"
 
 
 class _NoWay(Exception):
@@ -102,7 +102,7 @@ class Routes:
         except AgentRefused as refusal:
             raise _NoWay(f"Its node cannot relay for the gateway. {refusal}") from refusal
         relayed = Route(node.internal_ip, relay.agent_port, node.id)
-        return Route(_LOOPBACK, port) if is_beside else relayed, relay.exposed_on
+        return Route(LOOPBACK, port) if is_beside else relayed, relay.exposed_on
 
     async def _let_in(self, replica: Replica, link: Link, route: Route) -> Route:
         """Open the agent's port in the replica's firewall, if it has one. Return the way there."""

@@ -56,7 +56,7 @@ class Services:
 
     async def _tell(self, service_id: str) -> None:
         """Return once the gateway has all that is recorded now."""
-        before = self._steps.begun
+        before = self._steps.plans_drawn
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_TELLING_PATIENCE_SECONDS):
                 await self._reconciler.step_now(service_id)

@@ -77,7 +77,7 @@ class Siting:
         return fits[0][0].provider if fits else None
 
     def is_shared(self, provider: str) -> bool:
-        return Capability.SHARED_HOST in self._providers.get(provider).capabilities
+        return self._providers.can(provider, Capability.SHARED_HOST)
 
     async def _check_hosts(self, count: int, single: list[Fit]) -> None:
         """Hosts that are already there have only so many GPUs, and each has a port only once."""

@@ -18,13 +18,12 @@ from sky_jupyter.broker.reconciler import Forget, Retry, Step, Wait
 from sky_jupyter.broker.serving import adoption, scaling, summary, teardown, versions
 from sky_jupyter.broker.serving.certificates import Renewals
 from sky_jupyter.broker.serving.gateway_keeper import GatewayAway, GatewayKeeper, Withdrawn
-from sky_jupyter.broker.serving.health import Examination
+from sky_jupyter.broker.serving.health import Examination, has_failed
 from sky_jupyter.broker.serving.routes import Routes
 from sky_jupyter.broker.serving.scene import Scene, Stage
 from sky_jupyter.broker.serving.watches import Watches
 from sky_jupyter.errors import SkyError
 from sky_jupyter.providers import NodeState, ProviderError, TroubleKind
-from sky_jupyter.records import JobStatus
 from sky_jupyter.service_records import ServiceStatus
 from sky_jupyter.state.models import Cluster
 
@@ -49,8 +48,8 @@ class ServiceSteps:
         self._stage, self._links, self._keeper = stage, links, keeper
         self._watches, self._renewals = watches, renewals
         self._routes = Routes(stage, links)
-        # Counts the plans that were drawn up. For each service, the last that its gateway took.
-        self.begun = 0
+        self.plans_drawn = 0
+        # By service id, that count as of the last plan that its gateway took.
         self.published: dict[str, int] = {}
         self._failing_since: dict[str, float] = {}
 
@@ -131,7 +130,7 @@ class ServiceSteps:
     async def _publish(
         self, service_id: str, gateway: Link, known: GatewayReport | None
     ) -> GatewayReport:
-        turn = self.begun = self.begun + 1
+        turn = self.plans_drawn = self.plans_drawn + 1
         challenges = self._renewals.challenges(service_id)
         report = await self._keeper.publish(service_id, gateway, challenges, known)
         self.published[service_id] = turn
@@ -154,7 +153,7 @@ class ServiceSteps:
                 cluster
                 for replica in scene.replicas
                 if replica.ended_at is None and (cluster := scene.cluster(replica)).offer["spot"]
-                if cluster.used and _has_failed(scene.job(replica).status)
+                if cluster.used and has_failed(scene.job(replica))
             ]
         return {each.id for each in clusters if await self._lost_a_node(each)}
 
@@ -214,7 +213,3 @@ def _require_current(scene: Scene, version: int) -> None:
     _require_wanted(scene)
     if scene.service.last_version != version:
         raise Withdrawn
-
-
-def _has_failed(status: JobStatus) -> bool:
-    return status.is_final and status is not JobStatus.SUCCEEDED

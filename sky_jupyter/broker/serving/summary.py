@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from node_runtime.serve.messages import Role
-from sky_jupyter.broker.serving import scaling
+from sky_jupyter.broker.serving import health, scaling
 from sky_jupyter.broker.serving.scene import Scene
 from sky_jupyter.service_records import ReplicaStatus, ServiceStatus, VersionStatus
 
@@ -72,8 +72,7 @@ def _held_back(scene: Scene) -> str | None:
         if replica.ended_at is not None and scene.cluster(replica).failing_since is not None:
             return (
                 f"A new replica waits for replica {replica.number} to be deleted, which fails. "
-                f"`serve down {scene.service.name} --replica-id {replica.number} --purge` "
-                "forgets it."
+                f"`{health.purge_command(scene, replica)}` forgets it."
             )
     return None
 

@@ -1,4 +1,4 @@
-"""Adding a version to a service, and letting go of old ones."""
+"""Adding a version to a service, finding one to go back to, and letting go of old ones."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from node_runtime.serve.messages import Role
 from sky_jupyter.broker.serving import adoption
 from sky_jupyter.broker.serving.blueprint import Blueprint
 from sky_jupyter.broker.serving.scene import Scene
-from sky_jupyter.errors import UsageError
+from sky_jupyter.errors import NotFound, Run, UsageError
 from sky_jupyter.service_records import ServiceStatus, VersionStatus
 from sky_jupyter.state.service_models import Service, Version
-from sky_jupyter.state.service_queries import SHOWN_VERSIONS
+from sky_jupyter.state.service_queries import SHOWN_VERSIONS, numbered_version
 
 _MODES = ("rolling", "blue_green")
 
@@ -60,6 +60,22 @@ def add_version(
     origin = f", which brings back version {rollback_of}," if rollback_of else ""
     scene.note(f"Version {version.number}{origin} is DEPLOYING ({mode}): {version.policy}.")
     return version, adoption.adopt(scene)
+
+
+def to_bring_back(scene: Scene, number: int | None) -> Version:
+    """With no number, the last before the newest that worked."""
+    name, status = scene.service.name, Run("serve", "status", scene.service.name, "-v")
+    if number is None:
+        if found := scene.fallback:
+            return found
+        raise NotFound(f"Service {name!r} has no earlier version that worked.", fix=status)
+    if numbered_version(scene.session, scene.service, number).spec_id is None:
+        raise NotFound(
+            f"Version {number} of service {name!r} is no longer kept; the last "
+            f"{SHOWN_VERSIONS} are.",
+            fix=status,
+        )
+    return scene.versions[number]
 
 
 def _supersede(scene: Scene) -> None:
