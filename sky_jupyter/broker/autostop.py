@@ -107,6 +107,10 @@ def after_move(parts: Parts, cluster: Cluster) -> None:
         _set_default(parts, cluster)
 
 
+def is_autodown(cluster: Cluster) -> bool:
+    return bool(cluster.autostop and cluster.autostop["down"])
+
+
 def stop_saves(cluster: Cluster) -> bool:
     """Whether it can be stopped, and then no longer bills. A service has no use for that."""
     saves = cluster.offer.get("can_stop", True) and cluster.offer.get("stop_ends_bill", True)

@@ -8,6 +8,7 @@ from sky_jupyter.broker import (
     autostop,
     ending,
     failover,
+    lost_head,
     phases,
     preemption,
     retrying,
@@ -42,7 +43,7 @@ async def follow(turn: Turn, nodes: list[Node]) -> Step:
         settling.note_shown(turn, nodes)
     if step := ending.look(turn, nodes):
         return step
-    is_autodown = bool(cluster.autostop and cluster.autostop["down"])
+    is_autodown = autostop.is_autodown(cluster)
     if not nodes and cluster.can_stop:
         by_itself = is_autodown and autostop.explain_end(cluster, deleted=True)
         return await turn.forget(by_itself or "Its nodes were deleted from outside.")
@@ -54,6 +55,8 @@ async def follow(turn: Turn, nodes: list[Node]) -> Step:
     may_be_autodown = is_autodown and not turn.links.was_heard_lately(cluster.id)
     if ended := troubles.of_ended(cluster, nodes, may_be_autodown=may_be_autodown):
         return await _after_end(turn, nodes, ended)
+    if lost_head.is_shown_by(cluster, nodes) and not _is_sought(cluster):
+        return await _after_losing_head(turn)
     if nodes[0].state is NodeState.UNREACHABLE:
         return await _serve_what_answers(turn, nodes)
     if NodeState.STOPPED in states:
@@ -147,6 +150,14 @@ async def _after_end(turn: Turn, nodes: list[Node], ended: troubles.Troubles) ->
     return Wait(0)
 
 
+async def _after_losing_head(turn: Turn) -> Step:
+    await turn.links.close(turn.cluster.id)
+    with turn.updating() as (session, row, now):
+        if row.target is Target.UP:
+            lost_head.end_cluster(session, row, now)
+    return Wait(0)
+
+
 async def _serve_what_answers(turn: Turn, nodes: list[Node]) -> Step:
     """An unreachable node is not a dead one, and the head may still have much to tell."""
     cluster = turn.cluster
@@ -155,7 +166,12 @@ async def _serve_what_answers(turn: Turn, nodes: list[Node]) -> Step:
         await turn.links.open(cluster, turn.provider, nodes)
     if len(nodes) < cluster.num_nodes:
         lost = f"Only {len(nodes)} of its {cluster.num_nodes} nodes are left."
-        raise ProviderError(ErrorKind.CAPACITY, lost, fix="Take it down and launch again.")
+        error = ProviderError(ErrorKind.CAPACITY, lost, fix="Take it down and launch again.")
+        with turn.updating() as (session, row, now):
+            if row.up_deadline is None:
+                # An `exec` has no deadline. It would wait for ever, and hold up autostop.
+                transitions.fail_unreleased_jobs(session, row, explain(error), now)
+        raise error
     silent = [node for node in nodes if node.state is NodeState.UNREACHABLE]
     causes = (node.details.get("reason", f"Node {node.rank} does not answer.") for node in silent)
     raise ProviderError(ErrorKind.UNKNOWN_OUTCOME, " ".join(dict.fromkeys(causes)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 
 from node_runtime.errors import AgentError
-from sky_jupyter.broker import autostop, failover, settling, transitions, troubles
+from sky_jupyter.broker import autostop, failover, lost_head, settling, transitions, troubles
 from sky_jupyter.broker.collection import collect
 from sky_jupyter.broker.lifecycle import can_reach, has_last_words
 from sky_jupyter.broker.reconciler import Step, Wait
@@ -37,6 +37,8 @@ async def stop(turn: Turn) -> Step:
         return turn.wait("Its nodes are stopping.")
     await turn.links.close(cluster.id)
     with turn.updating() as (session, row, now):
+        if lost_head.is_shown_by(row, nodes):
+            lost_head.note_while_stopped(session, row, now)
         transitions.end_stopped_jobs(session, row, now)
         mounts.doubt_copies(row)
         row.provisioned, row.observed_at = True, now
