@@ -1,7 +1,9 @@
 import contextlib
+import json
 import os
 import signal
 import uuid
+from types import SimpleNamespace
 
 import pytest
 import tqdm
@@ -9,6 +11,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
 import sky_jupyter as sky
+from sky_jupyter import discovery
 from sky_jupyter.client.client import default_client
 from sky_jupyter.commands.cli import main
 from sky_jupyter.python.kernels import specs
@@ -192,6 +195,17 @@ def test_a_failed_start_is_shown_in_the_cell(sky_home, tmp_path):
     with kernel_on("gone") as kernel:
         assert "There is no cluster 'gone'" in kernel.run("1")["text"]
     assert [cluster.name for cluster in sky.status()] == ["far"]
+
+
+@pytest.mark.parametrize("answer", ["<html>Log in</html>", '{"status": "ok"}', "[{}]"])
+def test_a_strange_answer_for_the_broker_hides_no_local_kernel(monkeypatch, answer):
+    monkeypatch.setattr(discovery, "remote_broker", lambda: "a proxy")
+    connection = SimpleNamespace(peek=lambda path, seconds: json.loads(answer))
+    client = SimpleNamespace(connection=connection)
+    monkeypatch.setattr("sky_jupyter.client.client.default_client", lambda: client)
+    manager = KernelSpecManager()
+    list_clusters_in(manager)
+    assert "python3" in manager.get_all_specs()
 
 
 @pytest.mark.exhaustive

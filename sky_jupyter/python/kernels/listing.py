@@ -28,7 +28,8 @@ def list_clusters_in(manager: Any) -> None:
     manager.kernel_dirs = [*manager.kernel_dirs, folder.name]
 
     def get_all_specs() -> Any:
-        with contextlib.suppress(SkyError, OSError):
+        # Whatever answers at the broker's address, the server's own kernels must still be listed.
+        with contextlib.suppress(SkyError, OSError, ValueError, TypeError, KeyError):
             _bring_up_to_date(Path(folder.name))
         return list_all()
 
