@@ -24,6 +24,7 @@ LOG_PIECES_A_SECOND = 20
 EVENTS_A_SECOND = 20
 FIRST = fleet.cluster(0)
 LOGGING_JOB = fleet.job(FIRST, 20)
+INFO = {"id": "stand-in", "user": "ada", "role": "admin", "host": "laptop", "is_shared": False}
 
 # Each ends once the browser has drawn the frame that follows.
 AFTER_PAINT = (
@@ -69,7 +70,8 @@ class StandInRoutes(http.server.BaseHTTPRequestHandler):
             elif "/follow" in self.path:
                 self.send_log()
             else:
-                self.wfile.write(json.dumps(vars(LOGGING_JOB)).encode())
+                # Every other question is for a list: of providers, budgets, costs and so on.
+                self.wfile.write(json.dumps(INFO if "/info" in self.path else []).encode())
 
     def send_events(self):
         """What is asked for, and between those a steady churn of jobs that are in sight."""
@@ -147,6 +149,9 @@ def key_to_paint(lab, broker, is_enabled):
     rate = (broker.lines_sent - lines_before) / (time.monotonic() - began)
     assert not is_enabled or rate > 0.9 * LINES_A_SECOND, f"The log slowed to {rate:.0f} lines/s."
     delays = page.evaluate("delays")
+    if is_enabled:
+        # A sidebar that had crashed would cost nothing.
+        show_fleet(page)
     page.close()
     return statistics.mean(delays)
 
