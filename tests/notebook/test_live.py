@@ -1,5 +1,6 @@
 """Live tables and the dashboard, in a real kernel against a real broker."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import psutil
 import pytest
 
 import sky_jupyter as sky
+from sky_jupyter.notebook.live.rows import ClusterRow, Parts
+from tests.support import fleet
 from tests.support.kernels import Kernel
 from tests.support.waiting import eventually, until_file
 
@@ -131,6 +134,16 @@ def test_a_storm_on_a_huge_fleet_stays_within_the_servers_limits(sky_home, start
     # The server allows 3,000 in three seconds. An update for each event would be 10,000.
     seconds = [each["header"]["date"].replace(microsecond=0) for each in board.messages]
     assert max(map(seconds.count, set(seconds))) < 1000
+
+
+@pytest.mark.parametrize(("can_stop", "offered"), [(True, ["Stop", "Down"]), (False, ["Down"])])
+def test_the_dashboard_offers_stop_only_where_it_can_work(can_stop, offered):
+    parts = Parts(None, contextlib.nullcontext())
+    cluster = fleet.cluster(1, can_stop=can_stop)
+    row = ClusterRow(parts, cluster)
+    row.show(cluster)
+    assert [button.description for button in row.box.children[1:]] == offered
+    parts.close_all()
 
 
 def test_the_dashboards_buttons_work_and_down_asks_first(sky_home, start_kernel):

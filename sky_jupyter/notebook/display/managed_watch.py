@@ -14,8 +14,8 @@ from sky_jupyter.commands.text import printable
 from sky_jupyter.errors import MAGIC_PREFIX, SkyError
 
 from .batch_card import BatchCard
+from .endings import cause_of, in_foreground
 from .managed_card import ManagedCard
-from .service_watch import in_foreground
 from .watch import watch_card
 from .widget_view import WidgetView
 
@@ -56,8 +56,7 @@ class BatchWatch:
         try:
             self._follow()
         except Exception as error:
-            cause = error.describe(MAGIC_PREFIX) if isinstance(error, SkyError) else repr(error)
-            self._view.close(f"Stopped watching. {cause}\n{self._card.ways_back}")
+            self._view.close(f"Stopped watching. {cause_of(error)}\n{self._card.ways_back}")
         else:
             self._finish()
 

@@ -14,8 +14,8 @@ from sky_jupyter.commands.cell_display import CellDisplay
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.text import printable
 
+from .endings import interruption
 from .front_end import in_notebook
-from .watch import interruption
 
 if TYPE_CHECKING:
     from sky_jupyter.client import Job

@@ -15,8 +15,8 @@ from sky_jupyter.plan_records import POLICY_NOTE
 from sky_jupyter.records import JobInfo
 
 from .card import remark
+from .endings import interruption
 from .job_cards import Card
-from .watch import interruption
 from .widget_view import WidgetView
 
 

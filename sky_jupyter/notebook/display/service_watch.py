@@ -5,18 +5,16 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections.abc import Callable
 
 from sky_jupyter.client import Reconnecting
 from sky_jupyter.client.rollout import ReplicaOutput
 from sky_jupyter.client.service import ServiceHandle
 from sky_jupyter.client.service_log import ServiceLog
 from sky_jupyter.errors import MAGIC_PREFIX, SkyError
-from sky_jupyter.notebook.busy_kernel import answering_new_pages
 from sky_jupyter.service_records import ServiceInfo
 
+from .endings import in_foreground
 from .service_cards import LogCard, RolloutCard
-from .watch import interruption
 from .widget_view import WidgetView
 
 _REPLAY_WAIT_SECONDS = 5
@@ -95,15 +93,3 @@ def watch_log(log: ServiceLog, *, follow: bool) -> None:
     with contextlib.closing(pieces):
         in_foreground(view, stream, f"Only the watching stopped.\n{card.ways_back}")
     view.close("The log has ended." if follow else f"This is the log so far.\n{card.ways_back}")
-
-
-def in_foreground(view: WidgetView, stream: Callable[[], None], if_interrupted: str) -> None:
-    try:
-        with answering_new_pages():
-            return stream()
-    except BaseException as error:
-        view.close("Stopped watching here.")
-        if not isinstance(error, KeyboardInterrupt):
-            raise
-    # Out here it has no chain of causes, which IPython would print in place of the message.
-    raise interruption(if_interrupted)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from sky_jupyter.client import Job, Reconnecting
@@ -12,6 +11,7 @@ from sky_jupyter.commands.text import printable
 from sky_jupyter.errors import MAGIC_PREFIX, SkyError
 from sky_jupyter.notebook.busy_kernel import answering_new_pages
 
+from .endings import cause_of, interruption
 from .front_end import in_notebook
 from .job_cards import Card, WorkCard
 from .text_view import TextView
@@ -117,8 +117,7 @@ class _Watch:
         try:
             self._stream()
         except Exception as error:
-            cause = error.describe(MAGIC_PREFIX) if isinstance(error, SkyError) else repr(error)
-            self._view.close(f"Stopped watching. {cause}\n{self._how_to_go_on()}")
+            self._view.close(f"Stopped watching. {cause_of(error)}\n{self._how_to_go_on()}")
         else:
             self._finish()
 
@@ -159,10 +158,3 @@ def _interruption(card: WorkCard) -> KeyboardInterrupt:
     else:
         message = f"{card.title} goes on. Only the watching stopped.\n{card.ways_back}"
     return interruption(message)
-
-
-def interruption(message: str, above: Sequence[str] = ()) -> KeyboardInterrupt:
-    interrupt = KeyboardInterrupt(message)
-    # IPython shows these lines in place of a traceback.
-    vars(interrupt)["_render_traceback_"] = lambda: [*above, *message.split("\n")]
-    return interrupt

@@ -53,14 +53,7 @@ class ManagedRow(Row[ManagedJobInfo]):
 
     def _actions(self) -> dict[str, Callable[[], None]]:
         job = ManagedJob(self._parts.client.connection, self._record)
-        if self._record.status.is_final:
-            return {}
-        if self._is_asking:
-            return {
-                "End": lambda: self._send("cancel", job.cancel),
-                "Keep": lambda: self._ask(False),
-            }
-        return {"Cancel": lambda: self._ask(True)}
+        return {} if self._record.status.is_final else self._cancelling(job.cancel)
 
     def _question(self) -> str:
         job = self._record

@@ -11,7 +11,8 @@ from IPython.core.getipython import get_ipython
 from sky_jupyter.client.connection import STOPPED, Connection
 from sky_jupyter.client.fleet import FleetState, Follower
 from sky_jupyter.commands.text import zoned_timestamp
-from sky_jupyter.errors import MAGIC_PREFIX, Run, SkyError
+from sky_jupyter.errors import MAGIC_PREFIX, Run
+from sky_jupyter.notebook.display.endings import cause_of
 from sky_jupyter.notebook.display.pacing import Pacer
 
 MAX_LIVE = 4
@@ -70,7 +71,7 @@ class LiveOutput(abc.ABC):
         assert self._follower
         fleet = self._follower.fleet
         if error := fleet.failure:
-            self.end(error.describe(MAGIC_PREFIX) if isinstance(error, SkyError) else repr(error))
+            self.end(cause_of(error))
             return 0
         self._catch_up(self._follower)
         if fleet.away == STOPPED:

@@ -15,8 +15,8 @@ import ipywidgets
 from sky_jupyter.client import Client, Job
 from sky_jupyter.commands.text import one_line, timestamp
 from sky_jupyter.commands.verbs.autostop import schedule_autostop
-from sky_jupyter.errors import MAGIC_PREFIX, SkyError
 from sky_jupyter.managed_records import ManagedJobInfo
+from sky_jupyter.notebook.display.endings import cause_of
 from sky_jupyter.records import ClusterInfo, JobInfo
 
 R = TypeVar("R", ClusterInfo, JobInfo, ManagedJobInfo)
@@ -111,6 +111,12 @@ class Row(abc.ABC, Generic[R]):
         # Keep takes that action's place, so a double click destroys nothing.
         self._buttons[list(self._actions())[-1]].focus()
 
+    def _cancelling(self, cancel: Callable[[], object]) -> dict[str, Callable[[], None]]:
+        """The actions of a job's row."""
+        if self._is_asking:
+            return {"End": lambda: self._send("cancel", cancel), "Keep": lambda: self._ask(False)}
+        return {"Cancel": lambda: self._ask(True)}
+
     def _draw(self) -> None:
         (name, details), status = self._describe(), self._record.status
         markup = (
@@ -146,7 +152,7 @@ class Row(abc.ABC, Generic[R]):
                 request()
                 cause = ""
             except Exception as error:
-                cause = error.describe(MAGIC_PREFIX) if isinstance(error, SkyError) else repr(error)
+                cause = cause_of(error)
             with self._parts.lock:
                 self._is_sending, self._problem = False, cause and f"Could not {verb} it. {cause}"
                 if self._parts.is_open(self.box):
@@ -193,7 +199,7 @@ class ClusterRow(Row[ClusterInfo]):
         is_given_up = cluster.target == "up" and cluster.up_deadline is None
         if cluster.status == "STOPPED" or (cluster.status == "INIT" and is_given_up):
             actions["Start"] = lambda: self._send("start", lambda: client.start(name))
-        if cluster.target == "up":
+        if cluster.target == "up" and cluster.can_stop:
             actions["Stop"] = lambda: self._send("stop", lambda: client.stop(name))
         return {**actions, "Down": lambda: self._ask(True)}
 
@@ -212,12 +218,7 @@ class JobRow(Row[JobInfo]):
 
     def _actions(self) -> dict[str, Callable[[], None]]:
         job = Job(self._parts.client.connection, self._record)
-        if self._is_asking:
-            return {
-                "End": lambda: self._send("cancel", job.cancel),
-                "Keep": lambda: self._ask(False),
-            }
-        return {"Cancel": lambda: self._ask(True)}
+        return self._cancelling(job.cancel)
 
     def _question(self) -> str:
         return f"End job {self._record.id} on {self._record.cluster}?"
