@@ -21,8 +21,7 @@ from sky_jupyter.errors import SkyError, UsageError, VersionMismatch
 from sky_jupyter.python import modules, sharing
 from sky_jupyter.python.modules import LocalModule
 from sky_jupyter.python.names import Names, names_in
-from sky_jupyter.python.refusals import blame, kind_of
-from sky_jupyter.python.refusals import refusal as refusal
+from sky_jupyter.python.refusals import blame, kind_of, refusal
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 # Every shell has its own.

@@ -68,12 +68,8 @@ def find_local(name: str) -> LocalModule | None:
     return _package(name, roots, has_data=spec.has_location)
 
 
-def with_their_imports(names: Iterable[str]) -> frozenset[str]:
-    """Return the top-level names, and those that the local modules among them import."""
-    return frozenset(survey(names))
-
-
 def survey(names: Iterable[str]) -> dict[str, LocalModule | None]:
+    """Look up the top-level names, and those that the local modules among them import."""
     found: dict[str, LocalModule | None] = {}
     waiting = {name.split(".")[0] for name in names}
     while waiting:

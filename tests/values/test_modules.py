@@ -30,7 +30,7 @@ def project(tmp_path, monkeypatch):
 
 
 def test_only_the_users_own_modules_are_local(project):
-    assert modules.with_their_imports(["helper"]) == {"helper", "toolbox", "yaml"}
+    assert set(modules.survey(["helper"])) == {"helper", "toolbox", "yaml"}
     assert "toolbox/words.txt" in modules.find_local("toolbox").files
     (project / "vendored.py").touch()
     (project / "vendored-1.dist-info").mkdir()

@@ -9,12 +9,13 @@ from typing import Any
 from node_kernel.values import CannotFreeze, Frozen, freeze
 from node_kernel.variables import LIMIT_BYTES
 from sky_jupyter.client import default_client
-from sky_jupyter.python.capture import capture_function, refusal
+from sky_jupyter.python.capture import capture_function
 from sky_jupyter.python.environment import plan_environment
 from sky_jupyter.python.functions.calls import Lane, RemoteCall
 from sky_jupyter.python.functions.crews import PricedCrew, crew_for
 from sky_jupyter.python.functions.options import Options
 from sky_jupyter.python.functions.site import Work
+from sky_jupyter.python.refusals import refusal
 
 Arguments = tuple[tuple[Any, ...], Mapping[str, Any]]
 
