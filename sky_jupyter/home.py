@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,7 +104,8 @@ class Home:
 
 def write_private_file(path: Path, data: bytes) -> None:
     """Replace `path` with a file that only its owner can read, whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    # By thread, since two may write one file at once.
+    partial = path.with_name(f".{path.name}.{threading.get_native_id()}")
     try:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from sky_jupyter.client import Listing, Operation, default_client
+from sky_jupyter.client.arguments import positive
 from sky_jupyter.client.client import Outputs
 from sky_jupyter.client.managed_job import ManagedJob
 from sky_jupyter.client.managed_job_batch import ManagedBatch
-from sky_jupyter.client.managed_jobs_query import DEFAULT_LIMIT, positive
+from sky_jupyter.client.managed_jobs_query import DEFAULT_LIMIT
 from sky_jupyter.client.others import client_about
 from sky_jupyter.client.settings import sending_credentials
 from sky_jupyter.client.worker_pools import WorkerPools

@@ -9,7 +9,8 @@ from sky_jupyter.plan_records import Plan
 from sky_jupyter.records import Notice
 from sky_jupyter.submission import Submission
 
-ROLLING, BLUE_GREEN = MODES = ("rolling", "blue_green")
+ROLLING = "rolling"
+MODES = (ROLLING, "blue_green")
 
 
 @dataclass(frozen=True)

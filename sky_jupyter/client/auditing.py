@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -79,5 +78,5 @@ def adopt(client: Client, chosen: AuditInfo) -> ClusterInfo:
 def _post(client: Client, route: str, **body: Any) -> Any:
     connection = client.connection
     body["config"] = read_config(connection.home, None).to_json()
-    body["environment"] = None if connection.remote else dict(os.environ)
+    body["environment"] = connection.callers_environment()
     return connection.send("POST", f"/audit{route}", body)

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import glob
-import json
+import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from node_runtime.wire import from_json, to_json
+from node_runtime.wire import from_json
 from sky_jupyter.bench_records import (
+    MAX_CANDIDATES,
     BenchAdmitted,
     BenchmarkInfo,
     BenchmarkStatus,
     BenchSubmission,
     check_candidate_count,
 )
+from sky_jupyter.client.approval import Approval
 from sky_jupyter.client.connection import Connection
-from sky_jupyter.client.listing import Listing
+from sky_jupyter.client.listing import Listing, read_listing
 from sky_jupyter.client.origin import Origin, default_cluster_name, label_from
 from sky_jupyter.errors import NotFound, Run, UsageError, WaitTimeout
 from sky_jupyter.plan_records import Plan
@@ -60,15 +62,13 @@ class Benchmarks:
         wanted = _resources_of(task, candidates)
         if name is None:
             name = (label_from(task.name) if task.name else default_cluster_name())[-50:].strip("-")
-        params = {"dry_run": str(dry_run).lower(), "review": str(bool(approve)).lower()}
+        approval = Approval(self._connection, approve)
 
         def send(launch: Submission) -> BenchAdmitted | list[str]:
             tasks = [{**launch.task, "resources": each.to_yaml_config()} for each in wanted]
             launches = [dataclasses.replace(launch, task=each) for each in tasks]
             given = BenchSubmission(launch.cluster, launch.token, launches, duration_minutes)
-            while (admitted := self._post(given, params)).plan and approve and not dry_run:
-                approve(admitted.plan)
-                params["approved"] = admitted.plan.key or ""
+            admitted = approval.submit("/benchmarks", given, BenchAdmitted, dry_run=dry_run)
             return admitted.missing_trees or admitted
 
         return submit(
@@ -85,7 +85,7 @@ class Benchmarks:
 
     def ls(self, patterns: Iterable[str] = ()) -> Listing[BenchmarkInfo]:
         found = self._connection.get("/benchmarks", name=list(patterns))
-        return Listing(BenchmarkInfo, (from_json(BenchmarkInfo, each) for each in found))
+        return read_listing(BenchmarkInfo, found)
 
     def get(self, name: str) -> BenchmarkInfo:
         if found := self.ls([glob.escape(name)]):
@@ -117,11 +117,6 @@ class Benchmarks:
     def delete(self, name: str) -> BenchmarkInfo:
         return from_json(BenchmarkInfo, self._connection.send("DELETE", _path(name)))
 
-    def _post(self, given: BenchSubmission, params: dict[str, str]) -> BenchAdmitted:
-        body = json.dumps(to_json(given)).encode()
-        answer = self._connection.request("POST", "/benchmarks", params=params, content=body)
-        return from_json(BenchAdmitted, answer.json())
-
 
 def _path(name: str) -> str:
     if not name.strip("."):
@@ -133,7 +128,7 @@ def _resources_of(task: Task, candidates: Candidates | None) -> list[Resources]:
     from sky_jupyter.spec import Resources
 
     found = list(task.resources) if candidates is None else []
-    for each in candidates or ():
+    for each in itertools.islice(candidates or (), MAX_CANDIDATES + 1):
         if isinstance(each, Resources):
             found.append(each)
         elif isinstance(each, Mapping):

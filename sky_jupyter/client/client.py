@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import glob
-import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,9 +14,11 @@ from urllib.parse import quote
 from node_runtime.wire import from_json, to_json
 from sky_jupyter import discovery
 from sky_jupyter.client import broker_process
+from sky_jupyter.client.approval import Approval
+from sky_jupyter.client.arguments import Names, listed
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.job import Job
-from sky_jupyter.client.listing import Listing
+from sky_jupyter.client.listing import Listing, read_listing
 from sky_jupyter.client.operation import Operation
 from sky_jupyter.client.origin import Origin, default_cluster_name, in_kernel
 from sky_jupyter.client.settings import read_config
@@ -44,7 +45,6 @@ if TYPE_CHECKING:
     from sky_jupyter.client.submitting import Progress
     from sky_jupyter.spec import Config, Task
 
-Names = str | Iterable[str]
 _Path = str | os.PathLike[str]
 Outputs = _Path | Iterable[_Path] | Mapping[str, _Path]
 R = TypeVar("R")
@@ -88,9 +88,9 @@ class Client:
         """`approve` sees a paid launch's plan before anything is recorded, and may raise."""
         autostop = _autostop_flags(idle_minutes_to_autostop, down, wait_for)
         options = {"no_setup": no_setup, "autostop": autostop, "retry_until_up": retry_until_up}
-        send = _Approving(self.connection, approve) if approve else self._send_job
         declared = self._declare(outputs)
         asked = {**options, "outputs": declared, "session": session}
+        send = functools.partial(self._send_job, approval=Approval(self.connection, approve))
         job = self._submit("launch", task, cluster_name, asked, config, origin, progress, send)
         return self._awaiting(job, declared)
 
@@ -128,7 +128,8 @@ class Client:
         progress: Progress | None = None,
     ) -> Job:
         declared = self._declare(outputs)
-        asked, send = {"outputs": declared}, self._send_job
+        asked = {"outputs": declared}
+        send = functools.partial(self._send_job, approval=Approval(self.connection, None))
         job = self._submit("exec", task, cluster_name, asked, config, origin, progress, send)
         return self._awaiting(job, declared)
 
@@ -152,25 +153,26 @@ class Client:
     def status(
         self, cluster_names: Names | None = None, *, refresh: bool = False
     ) -> Listing[ClusterInfo]:
-        names = _listed(cluster_names)
+        names = listed(cluster_names)
         if refresh:
             found = self.connection.send("POST", "/clusters/refresh", {"names": names})
         else:
             found = self.connection.get("/clusters", name=names)
-        return _listing(ClusterInfo, found)
+        return read_listing(ClusterInfo, found)
 
-    def cluster_names(self) -> list[str]:
-        """For completion: never starts a broker, waits long or raises."""
+    def words(self, path: str, field: str) -> list[str]:
+        """One field of a listing, for completion. Never starts a broker, waits long or raises."""
         try:
-            return [each["name"] for each in self.connection.peek("/clusters", 1) or []]
+            found = self.connection.peek(path, 1) or []
         except SkyError:
             return []
+        return list(dict.fromkeys(str(each[field]) for each in found))
 
     def queue(
         self, cluster_names: Names | None = None, *, skip_finished: bool = False
     ) -> Listing[JobInfo]:
-        found = self.connection.get("/jobs", cluster=_listed(cluster_names), active=skip_finished)
-        return _listing(JobInfo, found)
+        found = self.connection.get("/jobs", cluster=listed(cluster_names), active=skip_finished)
+        return read_listing(JobInfo, found)
 
     def job(self, cluster_name: str, job_id: int | None = None) -> Job:
         found = self.connection.get("/jobs/find", cluster=cluster_name, id=job_id)
@@ -207,17 +209,20 @@ class Client:
     ) -> Operation[ClusterInfo]:
         flags = _autostop_flags(idle_minutes_to_autostop, down, wait_for)
         options = {"autostop": flags and vars(flags), "retry_until_up": retry_until_up}
-        return self._change("start", cluster_names, config=self._config(), **options)
+        config = read_config(self.connection.home).to_json()
+        return self._change("start", cluster_names, config=config, **options)
 
     def autostop(self, cluster_names: Names, wanted: AutostopInfo | None) -> Listing[ClusterInfo]:
-        body = {"names": _listed(cluster_names), "autostop": wanted and vars(wanted)}
+        body = {"names": listed(cluster_names), "autostop": wanted and vars(wanted)}
         found = self.connection.send("POST", "/clusters/autostop", body)
-        return _listing(ClusterInfo, found)
+        return read_listing(ClusterInfo, found)
 
     def endpoints(self, cluster_names: Names | None = None) -> Listing[EndpointInfo]:
-        body = {"names": [] if cluster_names is None else _listed(cluster_names)}
+        body = {"names": [] if cluster_names is None else listed(cluster_names)}
         with contextlib.suppress(VersionMismatch):
-            return _listing(EndpointInfo, self.connection.send("POST", "/clusters/endpoints", body))
+            return read_listing(
+                EndpointInfo, self.connection.send("POST", "/clusters/endpoints", body)
+            )
         # A broker without that route has only nodes that are reached at their own address.
         found = [
             EndpointInfo(cluster.name, port, f"{f'[{ip}]' if ':' in ip else ip}:{port}")
@@ -236,19 +241,19 @@ class Client:
 
     def check(self, names: Names = (), *, config: Config | None = None) -> Listing[ProviderInfo]:
         body = {
-            "names": ["kubernetes" if name.lower() == "k8s" else name for name in _listed(names)],
+            "names": ["kubernetes" if name.lower() == "k8s" else name for name in listed(names)],
             "config": read_config(self.connection.home, config).to_json(),
-            "environment": None if self.connection.remote else dict(os.environ),
+            "environment": self.connection.callers_environment(),
         }
         found = self.connection.send("POST", "/providers/check", body)
-        return _listing(ProviderInfo, found)
+        return read_listing(ProviderInfo, found)
 
     def set_secret(self, name: str, value: str) -> SecretInfo:
         found = self.connection.send("PUT", _secret_path(name), {"value": value})
         return from_json(SecretInfo, found)
 
     def list_secrets(self) -> Listing[SecretInfo]:
-        return _listing(SecretInfo, self.connection.get("/secrets"))
+        return read_listing(SecretInfo, self.connection.get("/secrets"))
 
     def delete_secret(self, name: str) -> None:
         self.connection.send("DELETE", _secret_path(name))
@@ -261,7 +266,13 @@ class Client:
         return None if found is None else self._with_url(from_json(BrokerInfo, found))
 
     def api_stop(self) -> bool:
-        self._refuse_remote("stop")
+        if remote := self.connection.remote:
+            raise UsageError(
+                "`api stop` acts on this machine's broker, but you are using the one at "
+                f"{remote.url}.",
+                fix="Run it on that machine. To use this one, run `api logout`, and unset "
+                f"{discovery.URL_VARIABLE} and api_server.endpoint.",
+            )
         return broker_process.stop(self.connection.home)
 
     def api_logs(self, tail: int | None = None) -> str:
@@ -317,54 +328,20 @@ class Client:
             self.await_results()
         return job
 
-    def _send_job(self, submission: Submission) -> Job | list[str]:
-        admitted = from_json(Admitted, self.connection.send("POST", "/jobs", to_json(submission)))
-        return _job_or_trees(self.connection, admitted)
+    def _send_job(self, submission: Submission, approval: Approval) -> Job | list[str]:
+        admitted = approval.submit("/jobs", submission, Admitted)
+        if admitted.job:
+            return Job(self.connection, admitted.job, admitted.notices)
+        return admitted.missing_trees
 
     def _change(self, verb: str, cluster_names: Names, **options: Any) -> Operation[ClusterInfo]:
-        body = {"names": _listed(cluster_names), **options}
+        body = {"names": listed(cluster_names), **options}
         found = self.connection.send("POST", f"/clusters/{verb}", body)
         return Operation(self.connection, verb, [from_json(ClusterInfo, each) for each in found])
-
-    def _config(self) -> dict[str, Any]:
-        return read_config(self.connection.home).to_json()
 
     def _with_url(self, info: BrokerInfo) -> BrokerInfo:
         address = self.connection.find()
         return dataclasses.replace(info, url=address.url if address else "")
-
-    def _refuse_remote(self, verb: str) -> None:
-        if self.connection.remote:
-            raise UsageError(
-                f"`api {verb}` acts on this machine's broker, but you are using the one at "
-                f"{self.connection.remote.url}.",
-                fix="Run it on that machine. To use this one, run `api logout`, and unset "
-                f"{discovery.URL_VARIABLE} and api_server.endpoint.",
-            )
-
-
-class _Approving:
-    """Sends a launch again for as long as the broker answers with a plan that was not shown."""
-
-    def __init__(self, connection: Connection, approve: Callable[[Plan], None]) -> None:
-        self._connection, self._approve, self._key = connection, approve, ""
-
-    def __call__(self, submission: Submission) -> Job | list[str]:
-        body = json.dumps(to_json(submission)).encode()
-        while True:
-            query = {"review": True, "approved": self._key}
-            answer = self._connection.request("POST", "/jobs", params=query, content=body)
-            admitted = from_json(Admitted, answer.json())
-            if admitted.plan is None:
-                return _job_or_trees(self._connection, admitted)
-            self._approve(admitted.plan)
-            self._key = admitted.plan.key or ""
-
-
-def _job_or_trees(connection: Connection, admitted: Admitted) -> Job | list[str]:
-    if admitted.job:
-        return Job(connection, admitted.job, admitted.notices)
-    return admitted.missing_trees
 
 
 def default_client() -> Client:
@@ -383,14 +360,6 @@ def _autostop_flags(
 ) -> AutostopFlags | None:
     flags = AutostopFlags(idle_minutes, down, wait_for)
     return None if flags == AutostopFlags() else flags
-
-
-def _listing(kind: type[R], found: Iterable[Any]) -> Listing[R]:
-    return Listing(kind, (from_json(kind, each) for each in found))
-
-
-def _listed(names: Names | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _secret_path(name: str) -> str:

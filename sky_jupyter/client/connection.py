@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import json
+import os
 import random
 import threading
 import time
@@ -78,6 +79,10 @@ class Connection:
 
     def find(self) -> BrokerAddress | None:
         return self.remote or discovery.find_broker(self.home)
+
+    def callers_environment(self) -> dict[str, str] | None:
+        """The variables to send along. They hold logins, so a remote broker gets none."""
+        return None if self.remote else dict(os.environ)
 
     def get(self, path: str, **params: Any) -> Any:
         return self.request("GET", path, params=params).json()

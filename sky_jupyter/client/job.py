@@ -13,7 +13,6 @@ from node_runtime.wire import JobStatus, from_json
 from sky_jupyter.client.awaiting import in_thread
 from sky_jupyter.client.connection import Connection, Reconnecting
 from sky_jupyter.client.job_handle import JobHandle
-from sky_jupyter.client.job_handle import read_frames as read_frames
 from sky_jupyter.client.operation import Operation
 from sky_jupyter.errors import NotFound, Run, UsageError
 from sky_jupyter.records import JobInfo, Notice

@@ -7,6 +7,7 @@ import enum
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from node_runtime.wire import from_json
 from sky_jupyter.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -56,6 +57,11 @@ class Listing(list[R]):
                 column = pandas.to_datetime(column, unit="s", utc=True).dt.as_unit("us")
             columns[field.name] = column
         return pandas.DataFrame(columns)
+
+
+def read_listing(kind: type[R], found: Iterable[Any]) -> Listing[R]:
+    """From the broker's JSON."""
+    return Listing(kind, (from_json(kind, each) for each in found))
 
 
 def _plain(value: Any) -> Any:

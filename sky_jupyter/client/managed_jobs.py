@@ -7,14 +7,15 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from node_runtime.wire import from_json
-from sky_jupyter.client.listing import Listing
+from sky_jupyter.client.arguments import is_several, optional_name, positive
+from sky_jupyter.client.listing import Listing, read_listing
 from sky_jupyter.client.managed_job import ManagedJob, send_cancel
 from sky_jupyter.client.managed_job_batch import ManagedBatch
-from sky_jupyter.client.managed_jobs_query import Query, is_several, optional_name, positive
+from sky_jupyter.client.managed_jobs_query import Query
 from sky_jupyter.client.operation import Operation
-from sky_jupyter.errors import NotFound, Run, SkyError, UsageError
+from sky_jupyter.errors import NotFound, Run, UsageError
 from sky_jupyter.managed_records import ManagedJobInfo
-from sky_jupyter.managed_submission import ManagedAdmitted
+from sky_jupyter.managed_submission import ManagedAdmitted, output_targets
 from sky_jupyter.plan_records import Plan
 from sky_jupyter.submission import Output
 
@@ -70,14 +71,7 @@ class ManagedJobs:
 
     def select(self, query: Query) -> Listing[ManagedJobInfo]:
         found = self._connection.get("/managed", **query.parameters)
-        return Listing(ManagedJobInfo, (from_json(ManagedJobInfo, each) for each in found))
-
-    def words(self, path: str, field: str) -> list[str]:
-        """For completion: never starts a broker, waits long or raises."""
-        try:
-            return list({str(each[field]) for each in self._connection.peek(path, 1) or []})
-        except SkyError:
-            return []
+        return read_listing(ManagedJobInfo, found)
 
     def find(self, job_id: int | None = None, name: str | None = None) -> ManagedJob:
         """By its number, or the newest of a name, or the newest of all."""
@@ -115,7 +109,6 @@ class ManagedJobs:
 
     def _await_results(self, admitted: ManagedAdmitted, outputs: list[Output]) -> None:
         from sky_jupyter.client.results.tickets import Tickets
-        from sky_jupyter.managed_submission import output_targets
 
         tickets = Tickets(self._connection)
         for rank, job in enumerate(admitted.jobs):

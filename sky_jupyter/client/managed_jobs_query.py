@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
-import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from node_runtime.wire import from_json
+from sky_jupyter.client.arguments import is_several, optional_name, positive
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.errors import SkyError, UsageError
 from sky_jupyter.managed_records import ManagedJobInfo, ManagedJobStatus
@@ -98,24 +98,6 @@ class LiveQuery:
                 ids = [job.id for job in ended_unheard[start : start + _IDS_IN_ONE_QUESTION]]
                 for each in self._connection.peek("/managed", _PEEK_SECONDS, id=ids, limit=0) or ():
                     self._known[each["uid"]] = from_json(ManagedJobInfo, each)
-
-
-def is_several(given: object) -> bool:
-    return isinstance(given, Iterable) and not isinstance(given, str | bytes)
-
-
-def positive(what: str, number: Any) -> int:
-    is_whole = hasattr(number, "__index__") and not isinstance(number, bool)
-    if not (is_whole and 0 < operator.index(number) < 10**18):
-        raise UsageError(f"{what} must be a whole number from 1, not {number!r:.60}.")
-    return operator.index(number)
-
-
-def optional_name(what: str, value: object) -> str | None:
-    # An empty one must not come to mean every job.
-    if value is None or (isinstance(value, str) and value.strip()):
-        return value
-    raise UsageError(f"{what} must be a name, not {value!r:.60}.")
 
 
 def _read_statuses(texts: Iterable[str]) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -11,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from node_runtime.wire import from_json, to_json
 from sky_jupyter.client import submitting
+from sky_jupyter.client.approval import Approval
+from sky_jupyter.client.arguments import whole_number
 from sky_jupyter.client.connection import Connection, patiently
-from sky_jupyter.client.managed_work import Work, checkpoint_path, whole_number
+from sky_jupyter.client.managed_work import Work, checkpoint_path
 from sky_jupyter.client.origin import Origin, current_notebook
 from sky_jupyter.client.settings import read_config
 from sky_jupyter.client.submitting import Files, Progress
@@ -41,7 +42,12 @@ def submit_managed(
 
     `approve` sees a paid launch's plan before anything is recorded, and may raise.
     """
-    return _submit(client, Work.of(work, name), _Sender(client.connection, approve), **options)
+    approval = Approval(client.connection, approve)
+
+    def send(submitted: ManagedSubmission) -> ManagedAdmitted:
+        return approval.submit("/managed", submitted, ManagedAdmitted)
+
+    return _submit(client, Work.of(work, name), send, **options)
 
 
 def plan_managed(
@@ -56,22 +62,6 @@ def plan_managed(
     plan = _submit(client, Work.of(work, name), send, **options).plan
     assert plan
     return plan
-
-
-class _Sender:
-    def __init__(self, connection: Connection, approve: Callable[[Plan], None] | None) -> None:
-        self._connection, self._approve, self._key = connection, approve, ""
-
-    def __call__(self, submitted: ManagedSubmission) -> ManagedAdmitted:
-        body = json.dumps(to_json(submitted)).encode()
-        while True:
-            query = {"review": bool(self._approve), "approved": self._key}
-            answer = self._connection.request("POST", "/managed", params=query, content=body)
-            admitted = from_json(ManagedAdmitted, answer.json())
-            if admitted.plan is None or self._approve is None:
-                return admitted
-            self._approve(admitted.plan)
-            self._key = admitted.plan.key or ""
 
 
 def _submit(

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from dataclasses import dataclass
-from typing import Any
 
 from sky_jupyter.client.origin import current_notebook, label_from
 from sky_jupyter.errors import Unsupported, UsageError
@@ -58,12 +56,6 @@ def checkpoint_path(given: object) -> str:
     except UsageError as error:
         fix = str(error.fix).replace("'outputs'", "'checkpoints'")
         raise UsageError(error.message.replace("output", "checkpoint", 1), fix=fix) from None
-
-
-def whole_number(name: str, given: Any) -> int:
-    if isinstance(given, bool) or not hasattr(given, "__index__"):
-        raise UsageError(f"{name} must be a whole number, not {given!r:.60}.")
-    return operator.index(given)
 
 
 def _default_name(dag: Dag) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from typing import TYPE_CHECKING
 
 from node_runtime.wire import from_json, to_json
@@ -35,7 +34,7 @@ def optimize(
         [task.to_yaml_config() for task in dag.tasks],
         bool(all_clouds),
         read_config(connection.home, config).to_json(),
-        None if connection.remote else dict(os.environ),
+        connection.callers_environment(),
     )
     answer = connection.send("POST", "/plans/offers", to_json(asked))
     offers = [from_json(TaskOffers, each) for each in answer]

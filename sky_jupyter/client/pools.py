@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from node_runtime.wire import from_json, to_json
+from sky_jupyter.client.settings import read_config
 from sky_jupyter.errors import UsageError
 from sky_jupyter.pools import PoolInfo, PoolRequest
 from sky_jupyter.spec.text_files import as_saved
@@ -37,7 +38,7 @@ def add_pools(
     request = PoolRequest(name, [] if ips is None else read_hosts(ips), user, key)
     variables = {each: os.environ[each] for each in _NEEDED_VARIABLES if each in os.environ}
     body = to_json(request) | {
-        "config": client._config(),
+        "config": read_config(client.connection.home).to_json(),
         "environment": None if is_remote else variables,
     }
     return [from_json(PoolInfo, each) for each in client.connection.send("POST", "/pools", body)]

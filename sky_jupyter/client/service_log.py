@@ -8,7 +8,7 @@ from collections.abc import Generator
 from typing import Any
 
 from sky_jupyter.client.connection import Connection, Reconnecting
-from sky_jupyter.client.job import read_frames
+from sky_jupyter.client.job_handle import read_frames
 from sky_jupyter.client.settings import stall_seconds
 from sky_jupyter.errors import UsageError
 

@@ -9,15 +9,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from node_runtime.wire import from_json, to_json
+from sky_jupyter.client.arguments import Names, listed
 from sky_jupyter.client.connection import Connection
-from sky_jupyter.client.listing import Listing
+from sky_jupyter.client.listing import Listing, read_listing
 from sky_jupyter.client.operation import Operation
 from sky_jupyter.client.origin import Origin, default_cluster_name, label_from
 from sky_jupyter.client.service import ServiceHandle
 from sky_jupyter.client.service_access import AccessFiles, names_with_files
 from sky_jupyter.client.service_log import BALANCER, CONTROLLER, ServiceLog, service_path
 from sky_jupyter.client.service_tls import read_own_certificate
-from sky_jupyter.errors import NotFound, Run, SkyError, UsageError
+from sky_jupyter.errors import NotFound, Run, UsageError
 from sky_jupyter.plan_records import Plan
 from sky_jupyter.service_records import (
     GatewayOptions,
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from sky_jupyter.spec import Config, Task
 
 MODES = ("rolling", "blue_green")
-Names = str | Iterable[str]
 
 
 class Services:
@@ -99,17 +99,10 @@ class Services:
         is_partial = patterns or self.connection.about
         # Noted first, so that the files of a service that is made meanwhile are kept.
         with_files = set() if is_partial else set(names_with_files(self.connection))
-        found = _listing(self.connection.get("/services", name=patterns))
+        found = read_listing(ServiceInfo, self.connection.get("/services", name=patterns))
         for gone in with_files - {each.name for each in found}:
             AccessFiles(self.connection, gone).remove()
         return found
-
-    def names(self) -> list[str]:
-        """For completion: never starts a broker, waits long or raises."""
-        try:
-            return [each["name"] for each in self.connection.peek("/services", 1) or []]
-        except SkyError:
-            return []
 
     def find(self, name: str) -> ServiceHandle:
         service_path(name)
@@ -121,7 +114,7 @@ class Services:
         if not (patterns := _flattened(names)):
             raise UsageError("No service is named.", fix="Give names or globs. '*' is all of them.")
         body = {"names": patterns, "purge": purge}
-        found = _listing(self.connection.send("POST", "/services/down", body))
+        found = read_listing(ServiceInfo, self.connection.send("POST", "/services/down", body))
         # Files under another user's service's name are of the caller's own service.
         for service in () if self.connection.about else found:
             AccessFiles(self.connection, service.name).remove()
@@ -197,8 +190,4 @@ def _replica_id(given: object) -> int:
 
 
 def _flattened(names: Iterable[Names]) -> list[str]:
-    return [name for each in names for name in ([each] if isinstance(each, str) else each)]
-
-
-def _listing(found: Iterable[Any]) -> Listing[ServiceInfo]:
-    return Listing(ServiceInfo, (from_json(ServiceInfo, each) for each in found))
+    return [name for each in names for name in listed(each)]

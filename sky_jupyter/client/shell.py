@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import itertools
 import queue
 import threading
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable
 
 from node_runtime.frames import FrameReader
-from node_runtime.reach.messages import PENDING, Opening, Size
+from node_runtime.reach.messages import PENDING, STDERR, STDOUT, Opening, Size
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.node_session import NodeSession, encode
 from sky_jupyter.errors import Run, SkyError
@@ -53,6 +54,13 @@ class Shell:
                     write(header["fd"], data)
         finally:
             self.close()
+
+    def communicate(self, given: bytes) -> tuple[int, bytes, bytes]:
+        """Open it, give it all its input, and return its exit code, output and errors."""
+        source, output = io.BytesIO(given), {STDOUT: bytearray(), STDERR: bytearray()}
+        self.open()
+        code = self.run(lambda: source.read(INPUT_BYTES), lambda fd, data: output[fd].extend(data))
+        return code, bytes(output[STDOUT]), bytes(output[STDERR])
 
     def resize(self, size: Size) -> None:
         """Returns at once, and is safe in a signal handler."""

@@ -40,7 +40,7 @@ def create_storage(
         "name": storage.name,
         "store": storage.store and storage.store.value,
         "config": read_config(connection.home, config).to_json(),
-        "environment": None if connection.remote else dict(os.environ),
+        "environment": connection.callers_environment(),
     }
     info = from_json(StorageInfo, connection.send("POST", "/storage", body))
     home = os.path.realpath(connection.home.path)

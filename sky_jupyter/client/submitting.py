@@ -91,7 +91,7 @@ def describe_task(
     """Without its files and its cell."""
     # The broker reads it too, but only here are its lines known.
     config.with_task(task.config, task._at("config"))
-    notebook, is_here = current_notebook(), connection.remote is None
+    notebook = current_notebook()
     return Submission(
         token=os.urandom(16).hex(),
         verb=verb,
@@ -100,8 +100,8 @@ def describe_task(
         config=config.to_json(),
         command=origin.command,
         notebook=str(notebook) if notebook else None,
-        environment=dict(os.environ) if is_here else None,
-        interpreter=current_interpreter() if is_here else None,
+        environment=connection.callers_environment(),
+        interpreter=None if connection.remote else current_interpreter(),
     )
 
 
@@ -186,13 +186,15 @@ class Files:
         )
 
     def upload(self, tree_ids: list[str], progress: Progress | None) -> None:
+        is_local = self._connection.remote is None
         for what, source in [("workdir", self._workdir), *self._mounts.items()]:
             if source and source.tree.id in tree_ids:
                 report = functools.partial(progress, what) if progress else None
-                uploads.upload(source, self._call, progress=report)
+                uploads.upload(source, self._call, progress=report, is_local=is_local)
         for what, each in self._sources.items():
             if each.tree.id in tree_ids:
-                each.upload(self._call, functools.partial(progress, what) if progress else None)
+                report = functools.partial(progress, what) if progress else None
+                each.upload(self._call, report, is_local=is_local)
 
     def _call(self, method: str, path: str, body: bytes) -> bytes:
         return self._connection.request(method, path, content=body).content

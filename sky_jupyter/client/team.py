@@ -9,7 +9,7 @@ from urllib.parse import quote
 from node_runtime.wire import from_json
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.job import Job
-from sky_jupyter.client.listing import Listing
+from sky_jupyter.client.listing import Listing, read_listing
 from sky_jupyter.client.managed_job import ManagedJob
 from sky_jupyter.errors import Run, UsageError
 from sky_jupyter.managed_records import ManagedJobInfo
@@ -75,7 +75,7 @@ class Team:
 
     def _listing(self, kind: type[Any], route: str, **query: Any) -> Listing[Any]:
         found = self._connection.get(route, **query)
-        return Listing(kind, [from_json(kind, each) for each in found])
+        return read_listing(kind, found)
 
 
 def _user_route(name: str) -> str:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from node_runtime.wire import from_json, to_json
+from node_runtime.wire import from_json
+from sky_jupyter.client.approval import Approval
+from sky_jupyter.client.arguments import Names, listed
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.job import Job
-from sky_jupyter.client.listing import Listing
+from sky_jupyter.client.listing import Listing, read_listing
 from sky_jupyter.client.operation import Operation
 from sky_jupyter.client.origin import Origin, default_cluster_name, label_from
 from sky_jupyter.errors import ClusterNotUp, NotFound, Run, UsageError
@@ -30,8 +31,6 @@ from sky_jupyter.worker_submission import (
 if TYPE_CHECKING:
     from sky_jupyter.client.submitting import Progress
     from sky_jupyter.spec import Config, Task
-
-Names = str | Iterable[str]
 
 
 class Applying(Operation[WorkerPoolInfo]):
@@ -85,15 +84,13 @@ class WorkerPools:
         if name is None:
             name = label_from(task.name) if task and task.name else default_cluster_name()
         token = os.urandom(16).hex()
-        params = {"dry_run": str(dry_run).lower(), "review": str(bool(approve)).lower()}
+        approval = Approval(self._connection, approve)
 
         def send(submission: Submission | None) -> Applying | Plan | list[str]:
             given = WorkerPoolSubmission(name, token, submission, workers, mode)
-            while (applied := self._post(given, params)).plan:
-                if dry_run or not approve:
-                    return applied.plan
-                approve(applied.plan)
-                params["approved"] = applied.plan.key or ""
+            applied = approval.submit("/worker-pools", given, WorkerPoolApplied, dry_run=dry_run)
+            if applied.plan:
+                return applied.plan
             if applied.pool is None:
                 return applied.missing_trees
             return Applying(self._connection, applied.pool, applied.notices)
@@ -107,11 +104,11 @@ class WorkerPools:
         return submit(self._connection, "launch", task, name, send, **options)
 
     def status(self, names: Names = ()) -> Listing[WorkerPoolInfo]:
-        found = self._connection.get("/worker-pools", name=_listed(names))
-        return Listing(WorkerPoolInfo, (from_json(WorkerPoolInfo, each) for each in found))
+        found = self._connection.get("/worker-pools", name=listed(names))
+        return read_listing(WorkerPoolInfo, found)
 
     def down(self, names: Names, *, purge: bool = False) -> Operation[WorkerPoolInfo]:
-        if not (patterns := _listed(names)):
+        if not (patterns := listed(names)):
             raise UsageError("No pool is named.", fix="Give names or globs. '*' is all of them.")
         going = []
         for pool in self.status(patterns):
@@ -145,11 +142,6 @@ class WorkerPools:
             ) from None
         return Job(self._connection, from_json(JobInfo, found))
 
-    def _post(self, given: WorkerPoolSubmission, params: dict[str, str]) -> WorkerPoolApplied:
-        body = json.dumps(to_json(given)).encode()
-        answer = self._connection.request("POST", "/worker-pools", params=params, content=body)
-        return from_json(WorkerPoolApplied, answer.json())
-
 
 def _is_applied(pool: WorkerPoolInfo) -> bool:
     is_ready = any(it.status == "READY" and it.version == pool.version for it in pool.workers)
@@ -159,7 +151,3 @@ def _is_applied(pool: WorkerPoolInfo) -> bool:
 
 def _is_going(pool: WorkerPoolInfo) -> bool:
     return pool.status in (WorkerPoolStatus.SHUTTING_DOWN, WorkerPoolStatus.DELETED)
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)

@@ -16,6 +16,7 @@ from sky_jupyter.errors import UsageError
 
 _LINE = re.compile(r"\s*%%?sky(?P<before>.*\s)(?P<fragment>\S*)")
 _LISTINGS = {
+    Kind.SERVICE: ("/services", "name"),
     Kind.MANAGED_JOB: ("/managed", "id"),
     Kind.MANAGED_NAME: ("/managed", "name"),
     Kind.POOL: ("/worker-pools", "name"),
@@ -45,7 +46,4 @@ def _names(kind: Kind) -> Sequence[str]:
     if kind is Kind.PYTHON_NAMES:
         shell: Any = get_ipython()
         return [name for name in shell.user_ns if name not in shell.user_ns_hidden]
-    client = default_client()
-    if kind in _LISTINGS:
-        return client.managed.words(*_LISTINGS[kind])
-    return client.serve.names() if kind is Kind.SERVICE else client.cluster_names()
+    return default_client().words(*_LISTINGS.get(kind, ("/clusters", "name")))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from sky_jupyter.audit_records import AuditInfo
 from sky_jupyter.client import Listing, auditing, default_client
+from sky_jupyter.client.arguments import listed
 from sky_jupyter.records import ClusterInfo
 
 
@@ -15,7 +16,7 @@ def audit(providers: str | Sequence[str] = (), *, partial: bool = False) -> List
 
     Raises if one cannot be asked. With `partial`, it is listed as FAILED instead.
     """
-    found = auditing.report(default_client(), _listed(providers))
+    found = auditing.report(default_client(), listed(providers))
     if not partial:
         auditing.require_all_heard(found)
     return Listing(AuditInfo, found)
@@ -24,9 +25,7 @@ def audit(providers: str | Sequence[str] = (), *, partial: bool = False) -> List
 def audit_adopt(name: str, providers: str | Sequence[str] = ()) -> ClusterInfo:
     """Make a cluster again of what `audit` lists by this name or id. Waits a minute at most."""
     client = default_client()
-    return auditing.adopt(
-        client, auditing.choose(auditing.report(client, _listed(providers)), name)
-    )
+    return auditing.adopt(client, auditing.choose(auditing.report(client, listed(providers)), name))
 
 
 def audit_remove(name: str, providers: str | Sequence[str] = ()) -> AuditInfo:
@@ -35,12 +34,8 @@ def audit_remove(name: str, providers: str | Sequence[str] = ()) -> AuditInfo:
     Returns it as it was. Warns if it is another broker's, and raises if it is a live cluster.
     """
     client = default_client()
-    chosen = auditing.choose(auditing.report(client, _listed(providers)), name)
+    chosen = auditing.choose(auditing.report(client, listed(providers)), name)
     if warning := auditing.warning_about(chosen):
         warnings.warn(warning, stacklevel=2)
     auditing.remove(client, chosen)
     return chosen
-
-
-def _listed(names: str | Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names

@@ -266,5 +266,5 @@ def api_info() -> BrokerInfo | None:
 
 
 def api_logs(tail: int | None = None) -> str:
-    """Return the log of this machine's broker, or its last `tail` lines."""
+    """Return the broker's log, or its last `tail` lines."""
     return default_client().api_logs(tail)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from sky_jupyter.client.arguments import listed
 from sky_jupyter.home import Home
 
 if TYPE_CHECKING:
@@ -46,8 +47,8 @@ def api_deploy(
         resources={k: v for k, v in ({"infra": infra} | sizes).items() if v is not None},
         port=port,
         address=address,
-        send_credentials=_listed(send_credentials),
-        enable=_listed(enable),
+        send_credentials=listed(send_credentials),
+        enable=listed(enable),
         config_file=broker_config,
         envs=envs or {},
         offline=offline,
@@ -87,7 +88,3 @@ def _wait_for(job: Job) -> None:
     if job.info.status == "FAILED":
         raise JobFailed(f"The broker could not be installed.\n{job.logs(tail=10)}".rstrip())
     job.raise_for_status()
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import subprocess
 from typing import TYPE_CHECKING
@@ -29,15 +28,12 @@ def ssh(
     cluster_name: str, command: str, *, rank: int = 0, input: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a shell command on a node, outside its queue, and return its exit code and output."""
-    from node_runtime.reach.messages import STDERR, STDOUT, Opening
-    from sky_jupyter.client.shell import INPUT_BYTES, Shell
+    from node_runtime.reach.messages import Opening
+    from sky_jupyter.client.shell import Shell
 
-    given, output = io.BytesIO(input), {STDOUT: bytearray(), STDERR: bytearray()}
     opening = Opening(command, in_workdir=True)
     shell = Shell(default_client().connection, cluster_name, rank, opening)
-    shell.open()
-    code = shell.run(lambda: given.read(INPUT_BYTES), lambda fd, data: output[fd].extend(data))
-    return subprocess.CompletedProcess(command, code, bytes(output[STDOUT]), bytes(output[STDERR]))
+    return subprocess.CompletedProcess(command, *shell.communicate(input))
 
 
 def ssh_config() -> str:

@@ -9,12 +9,7 @@ from . import readers
 from .config_clouds import Setting, read_endpoint
 from .places import Place
 
-
-def _read_file(value: Any, at: Place) -> str:
-    path = readers.text(value, at)
-    if not re.fullmatch(r"~?/.+", path):
-        raise readers.must_be("a file's path that starts with / or ~/", path, at)
-    return path
+read_full_path = readers.matching(r"~?/.+", "a file's path that starts with / or ~/")
 
 
 def _read_database_url(value: Any, at: Place) -> str:
@@ -66,8 +61,8 @@ SETTINGS = {
     "broker.limits.connections": Setting(readers.integer(1), 500),
     "broker.policy_timeout_seconds": Setting(readers.positive, 30),
     "broker.shared": Setting(readers.boolean, False),
-    "broker.tls.certificate": Setting(_read_file, None),
-    "broker.tls.key": Setting(_read_file, None),
+    "broker.tls.certificate": Setting(read_full_path, None),
+    "broker.tls.key": Setting(read_full_path, None),
 }
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -22,6 +21,7 @@ from . import readers
 from .config_clouds import Setting, cloud_settings
 from .infra import CLOUDS, read_cloud
 from .places import Place, nearest, suggest
+from .readers import matching
 from .storage import read_source, url_scheme
 
 
@@ -37,25 +37,12 @@ def _read_bucket_url(value: Any, at: Place) -> str:
     return url
 
 
-def _shaped(pattern: str, wanted: str) -> readers.Reader:
-    def read_shaped(value: Any, at: Place) -> str:
-        text = readers.text(value, at)
-        if re.match(r"\w+://[^/]*@", text) and not re.fullmatch(pattern, text):
-            raise readers.hiding_value(at).error("has a user or a password.", "Leave them out.")
-        if not re.fullmatch(pattern, text):
-            raise readers.must_be(wanted, text, at)
-        return text
-
-    return read_shaped
-
-
-_read_url = _shaped(r"https://[^\s/]\S*", "a URL that starts with https://")
+_read_url = matching(r"https://[^\s/]\S*", "a URL that starts with https://")
 _SAFE_HOST = r"(https://[\w.-]+|http://(127(\.\d{1,3}){3}|localhost|\[::1\]))(:\d{1,5})?"
-_read_price_url = _shaped(rf"{_SAFE_HOST}(/\S*)?", "an https:// URL")
-_read_folder_url = _shaped(rf"{_SAFE_HOST}(/[^\s?#]*)?", "the https:// URL of a folder")
-_read_email = _shaped(r"[^\s@,:]+@[^\s@,:]+", "one email address")
-_read_full_path = _shaped(r"~?/.+", "a file's path that starts with / or ~/")
-_read_account = _shaped(r"[a-z0-9]{3,24}", "3 to 24 lowercase letters and digits")
+_read_price_url = matching(rf"{_SAFE_HOST}(/\S*)?", "an https:// URL")
+_read_folder_url = matching(rf"{_SAFE_HOST}(/[^\s?#]*)?", "the https:// URL of a folder")
+_read_email = matching(r"[^\s@,:]+@[^\s@,:]+", "one email address")
+_read_account = matching(r"[a-z0-9]{3,24}", "3 to 24 lowercase letters and digits")
 _LETS_ENCRYPT = "https://acme-v02.api.letsencrypt.org/directory"
 
 # The keys that work. A line here is all that it takes to accept one more.
@@ -106,7 +93,7 @@ SETTINGS = {
     **gcp.SETTINGS,
     **rented.SETTINGS,
     "serve.acme.agree_to_terms": Setting(readers.boolean, False),
-    "serve.acme.authority": Setting(_read_full_path, None),
+    "serve.acme.authority": Setting(broker.read_full_path, None),
     "serve.acme.challenge_port": Setting(readers.integer(1, 65535), 80),
     "serve.acme.directory_url": Setting(_read_url, _LETS_ENCRYPT),
     "serve.acme.email": Setting(_read_email, None),

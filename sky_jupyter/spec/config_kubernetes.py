@@ -14,14 +14,8 @@ _IDENTITIES = ("SERVICE_ACCOUNT", "NO_UPLOAD")
 
 
 def _name(pattern: str, thing: str) -> readers.Reader:
-    def read_name(value: Any, at: Place) -> str:
-        name = readers.text(value, at)
-        if not re.fullmatch(pattern, name):
-            fix = "Kubernetes names have lower-case letters, digits and '-'."
-            raise readers.must_be(f"the name of {thing}", name, at, fix)
-        return name
-
-    return read_name
+    fix = "Kubernetes names have lower-case letters, digits and '-'."
+    return readers.matching(pattern, f"the name of {thing}", fix)
 
 
 read_namespace = _name(_LABEL, "a namespace")

@@ -8,21 +8,9 @@ from dataclasses import dataclass
 
 from sky_jupyter.errors import UsageError
 
-from .storage import StoreType
+from .storage import STORE_OF_SCHEME, StoreType
 
-_STORES = {
-    "s3": StoreType.S3,
-    "gs": StoreType.GCS,
-    "r2": StoreType.R2,
-    "cos": StoreType.IBM,
-    "oci": StoreType.OCI,
-    "nebius": StoreType.NEBIUS,
-    "cw": StoreType.COREWEAVE,
-    "vastdata": StoreType.VASTDATA,
-    "hf": StoreType.HF,
-    "folder": StoreType.FOLDER,
-}
-_SCHEMES = {store: scheme for scheme, store in _STORES.items()}
+_SCHEMES = {store: scheme for scheme, store in STORE_OF_SCHEME.items()}
 _AZURE = re.compile(r"https://([^/.]+)\.blob\.core\.windows\.net/(.*)", re.DOTALL)
 _HF_KINDS = ("buckets", "datasets", "models", "spaces")
 
@@ -60,9 +48,9 @@ def parse_location(text: str) -> Location | None:
         store, account, rest = StoreType.AZURE, azure[1], azure[2]
     else:
         scheme, separator, rest = text.partition("://")
-        if not separator or scheme not in _STORES:
+        if not separator or scheme not in STORE_OF_SCHEME:
             return None
-        store = _STORES[scheme]
+        store = STORE_OF_SCHEME[scheme]
     parts = rest.strip("/").split("/")
     if store is StoreType.IBM:
         region = parts.pop(0)

@@ -126,6 +126,20 @@ def choice(*spellings: str) -> Reader:
     return read_choice
 
 
+def matching(pattern: str, wanted: str, fix: str | None = None) -> Reader:
+    """Make a reader for text that `pattern` matches whole, and that `wanted` describes."""
+
+    def read_matching(value: Any, at: Place) -> str:
+        typed = text(value, at)
+        if re.fullmatch(pattern, typed):
+            return typed
+        if re.match(r"\w+://[^/]*@", typed):
+            raise hiding_value(at).error("has a user or a password.", "Leave them out.")
+        raise must_be(wanted, typed, at, fix)
+
+    return read_matching
+
+
 def mapping(value: Any, at: Place) -> dict[str, Any]:
     if isinstance(value, dict):
         return value

@@ -14,7 +14,6 @@ from .plain import to_plain, without_none
 from .text_files import StrPath
 from .variables import Concealed, restore_templates
 
-_SCHEMES = ("s3", "gs", "r2", "cos", "oci", "nebius", "cw", "vastdata", "hf", "folder")
 _AZURE_URL = r"https://[^/]+\.blob\.core\.windows\.net/[^/]"
 
 
@@ -40,6 +39,20 @@ class StoreType(Enum):
     FOLDER = "folder"
 
 
+STORE_OF_SCHEME = {
+    "s3": StoreType.S3,
+    "gs": StoreType.GCS,
+    "r2": StoreType.R2,
+    "cos": StoreType.IBM,
+    "oci": StoreType.OCI,
+    "nebius": StoreType.NEBIUS,
+    "cw": StoreType.COREWEAVE,
+    "vastdata": StoreType.VASTDATA,
+    "hf": StoreType.HF,
+    "folder": StoreType.FOLDER,
+}
+
+
 def url_scheme(path: str) -> str | None:
     match = re.match(r"([A-Za-z][A-Za-z0-9+.-]*)://", path)
     return match[1] if match else None
@@ -51,7 +64,7 @@ def read_source(value: Any, at: Place) -> str:
     scheme = url_scheme(source)
     if scheme is None or re.match(_AZURE_URL, source):
         return source
-    if scheme in _SCHEMES:
+    if scheme in STORE_OF_SCHEME:
         if not source.removeprefix(f"{scheme}://").strip("/"):
             raise at.error("names no bucket.")
         return source
@@ -59,7 +72,7 @@ def read_source(value: Any, at: Place) -> str:
     if scheme in ("http", "https") or isinstance(source, Concealed):
         fix = "Download other URLs in setup."
     else:
-        fix = suggest(f"{scheme}://", (f"{known}://" for known in _SCHEMES))
+        fix = suggest(f"{scheme}://", (f"{known}://" for known in STORE_OF_SCHEME))
     raise at.error("is a URL, but not that of a bucket.", fix)
 
 

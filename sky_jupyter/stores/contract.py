@@ -33,6 +33,14 @@ class Watcher:
     progress: Callable[[int, int], None] | None = None
     stop: threading.Event | None = None
 
+    def report(self, done_bytes: int, total_bytes: int) -> None:
+        if self.progress:
+            self.progress(done_bytes, total_bytes)
+
+    def heed_stop(self) -> None:
+        if self.stop and self.stop.is_set():
+            raise TransferStopped
+
 
 @dataclass(frozen=True)
 class Transferred:

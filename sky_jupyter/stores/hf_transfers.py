@@ -25,7 +25,7 @@ def upload(
 ) -> Transferred:
     sizes = {}
     for key, path in files.items():
-        _heed_stop(watcher)
+        watcher.heed_stop()
         if key not in there or not there[key].matches(path):
             sizes[key] = path.stat().st_size
     total, done, reported = sum(sizes.values()), 0, 0
@@ -35,7 +35,7 @@ def upload(
         done += size
         if count == len(sizes) or len(batch) == _BATCH_FILES or done - reported >= _BATCH_BYTES:
             _report(watcher, reported, total)
-            _heed_stop(watcher)
+            watcher.heed_stop()
             add(batch)
             batch, reported = [], done
     _report(watcher, total, total)
@@ -45,7 +45,7 @@ def upload(
 def download(hub: Hub, files: Mapping[Path, HubFile], watcher: Watcher) -> Transferred:
     due = {}
     for target, file in files.items():
-        _heed_stop(watcher)
+        watcher.heed_stop()
         if not file.matches(target):
             due[target] = file
     total = sum(file.info.size_bytes for file in due.values())
@@ -60,16 +60,16 @@ def download(hub: Hub, files: Mapping[Path, HubFile], watcher: Watcher) -> Trans
 
     # Progress is reported from the caller's thread, so that what it raises ends the transfer.
     _report(watcher, 0, total)
-    _heed_stop(watcher)
+    watcher.heed_stop()
     with hub.client() as client, concurrent.futures.ThreadPoolExecutor(_AT_ONCE) as pool:
         try:
             for saving in [pool.submit(due[path].save, hub, client, path, advance) for path in due]:
                 while concurrent.futures.wait([saving], _REPORT_SECONDS).not_done:
                     _report(watcher, done, total)
-                    _heed_stop(watcher)
+                    watcher.heed_stop()
                 saving.result()
                 _report(watcher, done, total)
-                _heed_stop(watcher)
+                watcher.heed_stop()
         finally:
             is_over = True
             pool.shutdown(cancel_futures=True)
@@ -77,10 +77,5 @@ def download(hub: Hub, files: Mapping[Path, HubFile], watcher: Watcher) -> Trans
 
 
 def _report(watcher: Watcher, done: int, total: int) -> None:
-    if watcher.progress and total:
-        watcher.progress(min(done, total), total)
-
-
-def _heed_stop(watcher: Watcher) -> None:
-    if watcher.stop and watcher.stop.is_set():
-        raise TransferStopped
+    if total:
+        watcher.report(min(done, total), total)

@@ -11,7 +11,7 @@ from pathlib import Path
 from node_runtime.reach.messages import UNFINISHED_PREFIX
 from sky_jupyter.errors import NotFound, StorageUnavailable, UsageError
 
-from .contract import Transferred, TransferStopped, Watcher
+from .contract import Transferred, Watcher
 
 CHUNK_BYTES = 1 << 20
 
@@ -55,7 +55,7 @@ def copy_files(pairs: Sequence[tuple[Path, Path]], watcher: Watcher | None) -> T
     watcher = watcher or Watcher()
     due = []
     for source, target in pairs:
-        _heed_stop(watcher)
+        watcher.heed_stop()
         if not _is_same(source, target):
             due.append((source, target))
     total, done = sum(source.stat().st_size for source, _ in due), 0
@@ -63,17 +63,11 @@ def copy_files(pairs: Sequence[tuple[Path, Path]], watcher: Watcher | None) -> T
     def advance(count: int) -> None:
         nonlocal done
         done += count
-        if watcher.progress:
-            watcher.progress(done, max(done, total))
+        watcher.report(done, max(done, total))
 
     for source, target in due:
         _copy(source, target, watcher, advance)
     return Transferred(len(due), done)
-
-
-def _heed_stop(watcher: Watcher) -> None:
-    if watcher.stop and watcher.stop.is_set():
-        raise TransferStopped
 
 
 def _is_same(source: Path, target: Path) -> bool:
@@ -98,7 +92,7 @@ def _copy(source: Path, target: Path, watcher: Watcher, advance: Callable[[int],
         with source.open("rb") as reading, partial.open("xb") as writing:
             seen = os.fstat(reading.fileno())
             while chunk := reading.read(CHUNK_BYTES):
-                _heed_stop(watcher)
+                watcher.heed_stop()
                 writing.write(chunk)
                 digest.update(chunk)
                 advance(len(chunk))

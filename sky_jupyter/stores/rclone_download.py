@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sky_jupyter.errors import NotFound
 
 from . import local_files, names
-from .contract import Transferred, TransferStopped, Watcher
+from .contract import Transferred, Watcher
 from .rclone_large import LargeObject
 from .rclone_names import is_misread, spelled
 from .rclone_process import COPYING
@@ -80,18 +80,13 @@ def download(bucket: RcloneBucket, key: str, target: Path, watcher: Watcher) -> 
 def _with_large(
     bucket: RcloneBucket, targets: dict[str, Path], sent: Transferred, watcher: Watcher
 ) -> Transferred:
-    def heed_stop() -> None:
-        if watcher.stop and watcher.stop.is_set():
-            raise TransferStopped
-
     def report(count: int) -> None:
-        if watcher.progress:
-            watcher.progress(done + count, total)
-        heed_stop()
+        watcher.report(done + count, total)
+        watcher.heed_stop()
 
     due = []
     for key, target in targets.items():
-        heed_stop()
+        watcher.heed_stop()
         if not (each := LargeObject(bucket.rclone(), bucket.path(key), target)).is_here():
             due.append(each)
     done = fetched = sent.size_bytes

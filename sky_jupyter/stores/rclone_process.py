@@ -7,14 +7,13 @@ import json
 import os
 import subprocess
 import tempfile
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from sky_jupyter.errors import StorageUnavailable
 
-from .contract import Transferred, TransferStopped, Watcher
+from .contract import Transferred, Watcher
 from .rclone_errors import Cause, RcloneFailed
 from .rclone_names import meant, spelled
 
@@ -72,9 +71,7 @@ class Rclone:
     ) -> Transferred:
         """Run a command that works through many files, or `only` these."""
         watcher = watcher or Watcher()
-        stop = watcher.stop or threading.Event()
-        if stop.is_set():
-            raise TransferStopped
+        watcher.heed_stop()
         stats: dict[str, Any] = {}
         complaints: list[dict[str, Any]] = []
         left_out, in_a_row = set(), 0
@@ -87,14 +84,13 @@ class Rclone:
             assert process.stderr
             # Its reports come several times a second, so a stop is seen without another thread.
             for entry in map(_entry, process.stderr):
-                if stop.is_set():
-                    raise TransferStopped
+                watcher.heed_stop()
                 if "stats" in entry:
                     if _successes(entry["stats"]) > _successes(stats):
                         in_a_row = 0
                     stats = entry["stats"]
-                    if watcher.progress and stats["totalBytes"]:
-                        watcher.progress(stats["bytes"], max(stats["bytes"], stats["totalBytes"]))
+                    if stats["totalBytes"]:
+                        watcher.report(stats["bytes"], max(stats["bytes"], stats["totalBytes"]))
                 elif entry["msg"].startswith(_LEFT_OUT):
                     left_out.add(meant(entry["object"]))
                 elif _is_complaint(entry):

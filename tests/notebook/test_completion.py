@@ -62,8 +62,8 @@ def test_tab_completes_what_may_come_next(tab, tmp_path, typed, endings):
 def test_tab_offers_cluster_names_wherever_one_fits(sky_home, tab, monkeypatch):
     default_client().launch(Task(run="true"), "tab-one.x")
     # Tab gives a busy broker one second, and then offers no name.
-    names = eventually(default_client().cluster_names)
-    monkeypatch.setattr(Client, "cluster_names", lambda _: names)
+    names = eventually(lambda: default_client().words("/clusters", "name"))
+    monkeypatch.setattr(Client, "words", lambda *_: names)
     for typed in ("%sky down tab-", "%%sky launch -c ta", "%sky exec -d ", "%sky logs --tail 5 "):
         assert typed.rpartition(" ")[0] + " tab-one.x" in tab(typed)
     assert "%sky logs a tab-one.x" not in tab("%sky logs a tab")

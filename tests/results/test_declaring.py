@@ -61,7 +61,7 @@ def test_an_output_that_cannot_work_is_refused_with_its_cause(here, named, cause
 
 def test_the_sdk_asks_to_send_credentials_only_when_told_to(monkeypatch):
     sent = []
-    monkeypatch.setattr(Client, "_send_job", lambda _, submission: sent.append(submission.config))
+    monkeypatch.setattr(Client, "_send_job", lambda _, given, approval: sent.append(given.config))
     sky.launch(sky.Task(run="true"), "train")
     sky.launch(sky.Task(run="true"), "train", send_credentials=True)
 

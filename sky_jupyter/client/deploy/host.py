@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import io
 import json
 import shlex
 from typing import Any
 
-from node_runtime.reach.messages import STDERR, STDOUT, Opening
+from node_runtime.reach.messages import Opening
 from sky_jupyter.client.connection import Connection
 from sky_jupyter.client.deploy.messages import ON_HOST
 from sky_jupyter.client.deploy.on_host.site import FOLDER
-from sky_jupyter.client.shell import INPUT_BYTES, Shell
+from sky_jupyter.client.shell import Shell
 from sky_jupyter.errors import SkyError
 
 SITE = f'"$HOME"/{FOLDER}'
@@ -33,11 +32,9 @@ class Host:
         self._run(f"rm -rf {SITE} && echo null")
 
     def _run(self, command: str, given: bytes = b"") -> Any:
-        source, output = io.BytesIO(given), {STDOUT: bytearray(), STDERR: bytearray()}
         opening = Opening(command, patience_seconds=_PATIENCE_SECONDS)
-        shell = Shell(self._connection, self._cluster, 0, opening)
-        shell.open()
-        if shell.run(lambda: source.read(INPUT_BYTES), lambda fd, data: output[fd].extend(data)):
-            cause = output[STDERR].decode(errors="replace").strip()
+        code, output, errors = Shell(self._connection, self._cluster, 0, opening).communicate(given)
+        if code:
+            cause = errors.decode(errors="replace").strip()
             raise SkyError(f"On cluster {self._cluster!r}: {cause}")
-        return json.loads(output[STDOUT].splitlines()[-1])
+        return json.loads(output.splitlines()[-1])
