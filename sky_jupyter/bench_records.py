@@ -85,7 +85,7 @@ class BenchAdmitted:
 def check_candidate_count(count: int) -> None:
     if count > MAX_CANDIDATES:
         raise LimitExceeded(
-            f"That is {count} candidates, and a benchmark takes at most {MAX_CANDIDATES}.",
+            f"A benchmark takes at most {MAX_CANDIDATES} candidates, and this one has more.",
             fix="Split it in several.",
         )
     if not count:

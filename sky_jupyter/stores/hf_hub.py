@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,6 +18,9 @@ from sky_jupyter.errors import (
     StorageUnavailable,
     UsageError,
 )
+from sky_jupyter.spec.text_files import read_as_saved
+
+from .credentials import users_path
 
 _STALL_SECONDS = 30
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
@@ -93,12 +95,10 @@ def _token(environment: Mapping[str, str]) -> str | None:
 
 
 def _saved_token(environment: Mapping[str, str]) -> str:
-    home = environment.get("HOME") or os.path.expanduser("~")
-    cache = environment.get("XDG_CACHE_HOME") or os.path.join(home, ".cache")
-    folder = environment.get("HF_HOME") or os.path.join(cache, "huggingface")
-    path = environment.get("HF_TOKEN_PATH") or os.path.join(folder, "token")
+    folder = environment.get("HF_HOME")
+    folder = folder or f"{environment.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    path = users_path(environment.get("HF_TOKEN_PATH") or f"{folder}/token", environment)
     try:
-        with open(home + path[1:] if path.startswith("~/") else path, errors="replace") as file:
-            return file.read(4096).strip()
+        return read_as_saved(path).strip()
     except OSError:
         return ""

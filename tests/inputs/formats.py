@@ -29,7 +29,7 @@ from sky_jupyter.spec import Config, load_config, load_task_file, oci_login, rea
 from sky_jupyter.spec.storage import StoreType
 from sky_jupyter.spec.text_files import read_text
 from sky_jupyter.spec.volumes import read_volume_text
-from sky_jupyter.stores import s3_compatible, s3_profiles
+from sky_jupyter.stores import hf_hub, s3_compatible, s3_profiles
 from tests.catalog.price_files import SMALL
 
 SECRET = "hushhush"
@@ -226,6 +226,12 @@ FORMATS = {
         "abc123\n",
         lambda _, home: s3_compatible._usual_endpoint(StoreType.R2, None, _variables(home)),
         "//abc123.r2",
+    ),
+    "hf": Format(
+        ".cache/huggingface/token",
+        f"{SECRET}\n",
+        lambda _, home: hf_hub._token(_variables(home)),
+        f"'{SECRET}'",
     ),
     "google": Format(
         f"{_GCLOUD}/application_default_credentials.json",

@@ -3,31 +3,22 @@
 import itertools
 import json
 import os
-import resource
-import sys
-from pathlib import Path
-
-import psutil
 
 from node_runtime.files.scanner import walk
 from sky_jupyter.client.ignore import IgnoreRules
 from sky_jupyter.client.upload_limits import list_within_limits
 from sky_jupyter.commands.secret_input import read_secret_file
-from sky_jupyter.errors import SkyError
 from sky_jupyter.pools import PoolRequest
-from sky_jupyter.providers import ProviderError
 from sky_jupyter.providers.catalog import Catalogs
 from sky_jupyter.python.notebook_jobs import parameters
 from sky_jupyter.python.notebook_jobs.document import Document
 from sky_jupyter.server.bodies import read_body
-from sky_jupyter.spec import load_task_file, read_env_file
+from sky_jupyter.spec import load_config, load_task_file, read_env_file
 from tests.catalog.price_files import HEADER
+from tests.inputs.caps import READ, run_capped
 from tests.inputs.formats import FORMATS, NOTEBOOK
 
 MIB = 1 << 20
-CAP_BYTES = 1024 * MIB
-CAP_SECONDS = 20
-READ = "It was read."
 
 
 def lines(template, count):
@@ -135,6 +126,7 @@ CASES = {
     "aliases of text": (task(lambda: _LONG + lines("  B#: *a\n", 9000)), "4 MiB"),
     "variables of text": (task(lambda: f"{_LONG}workdir: {'$A' * 9000}"), "4 MiB"),
     "20 GiB task": (huge("task", load_task_file), "1 MiB"),
+    "20 GiB config": (huge("config", load_config), "1 MiB"),
     "20 GiB env file": (huge("env", read_env_file), "1 MiB"),
     "20 GiB secret": (huge("secret", read_secret_file), "64 KiB"),
     "20 GiB notebook": (huge("run.ipynb", Document.read), "limit is 100"),
@@ -148,6 +140,8 @@ CASES = {
     },
     "90,000 env lines": (file("env", lambda: lines("A#=x\n", 90_000)), READ),
     "env line of 1 MiB": (file("env", lambda: "A=" + "x " * (MIB // 2 - 1)), READ),
+    "env with a million spaces": (file("env", lambda: f"A=x{' ' * 10**6}x"), "256 spaces"),
+    "env with the most spaces": (file("env", lambda: "A=" + f"x{' ' * 256}" * 4000), READ),
     "env with an open quote": (file("env", lambda: 'A="'.ljust(MIB, "\\")), "line 1"),
     "50,000 hosts": (file("hosts", lambda: lines("me@gpu#\n", 50_000)), READ),
     "pool of 10,000": (file("pools", lambda: "a:\n hosts:\n" + lines(" - h#\n", 10_000)), READ),
@@ -172,17 +166,5 @@ CASES = {
 }
 
 
-def main(name, home):
-    memory = psutil.Process().memory_info().vms + CAP_BYTES
-    resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
-    resource.setrlimit(resource.RLIMIT_CPU, (CAP_SECONDS, CAP_SECONDS))
-    try:
-        CASES[name][0](home)
-    except (SkyError, ProviderError) as refusal:
-        print(refusal)
-    else:
-        print(READ)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    run_capped(CASES)
