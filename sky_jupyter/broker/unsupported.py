@@ -16,6 +16,12 @@ _SECTIONS = {key.partition(".")[0] for key in SETTINGS}
 def refuse_unsupported(task: Task, *, is_managed: bool = False) -> None:
     if not is_managed:
         _refuse_managed_fields(task)
+    if task.pool is not None:
+        raise Unsupported(
+            "The task has a pool section, so it describes a worker pool.",
+            fix="Make the pool with `jobs pool apply`, and use it with `jobs launch --pool`.",
+            key="pool",
+        )
     found = dict(_unsupported_fields(task))
     if not found:
         return
@@ -46,8 +52,6 @@ def _unsupported_fields(task: Task) -> Iterator[tuple[str, str]]:
         **{f"config.{name}": True for name in task.config if name not in _SECTIONS},
     }
     yield from ((key, _REMOVE) for key, value in present.items() if value)
-    if task.pool is not None:
-        yield "pool", "Make the pool with `jobs pool apply`, and use it with `jobs launch --pool`."
     if task.managed_secrets:
         yield "managed_secrets", "List the names under `secrets`; blank ones come from the store."
     for wanted in task.resources:

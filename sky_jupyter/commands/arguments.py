@@ -59,11 +59,18 @@ class Arguments:
     def words(self, key: Flag | Param) -> list[Word]:
         return [word for word, _ in self._given[key]]
 
-    def refuse_together(self, one: Flag | Param, other: Flag | Param) -> None:
-        if self.has(one) and self.has(other):
+    def refuse_together(self, *keys: Flag | Param) -> None:
+        """Raise if more than one of them is given."""
+        if len(given := list(filter(self.has, keys))) > 1:
             raise UsageError(
-                f"{one.name} cannot be combined with {other.name}.", fix="Give one or the other."
+                f"{given[0].name} cannot be combined with {given[1].name}.",
+                fix="Give one or the other.",
             )
+
+    def switch(self, on: Flag, off: Flag) -> bool | None:
+        """Read a pair such as --boot and --no-boot. None when neither is given."""
+        self.refuse_together(on, off)
+        return self.has(on) if self.has(on) or self.has(off) else None
 
     def spell(self, prefix: str) -> str:
         """Return the command as it is safe to record."""

@@ -59,6 +59,11 @@ class Flag:
     def name(self) -> str:
         return self.names[-1]
 
+    @property
+    def keyword(self) -> str:
+        """Its name as Python and YAML spell it: `num_nodes` for --num-nodes."""
+        return self.name.removeprefix("--").replace("-", "_")
+
 
 @dataclass(frozen=True, eq=False)
 class Param:

@@ -15,6 +15,16 @@ from sky_jupyter.commands.verbs.others import turned
 from sky_jupyter.commands.words import Line
 from sky_jupyter.errors import Run, Unsupported, UsageError
 
+# One group's word for a thing, or another tool's, is easily tried in a group that has its own.
+_SYNONYMS = (
+    ("status", "queue", "ls", "list", "ps"),
+    ("down", "delete", "rm", "close", "cancel", "remove", "destroy", "terminate"),
+    ("cancel", "down", "stop", "kill"),
+    ("launch", "up", "apply", "create", "add", "set", "run", "submit"),
+    ("cost-report", "bill", "costs"),
+    ("jobs", "spot"),
+)
+
 
 def dispatch(front: Frontend, line: Line, body: Body | None = None) -> None:
     words = [word.typed for word in line.words]
@@ -69,10 +79,16 @@ def _member(group: Group, path: tuple[str, ...], word: str) -> Command | Group:
     if word in group.unsupported.split():
         raise Unsupported(f"`{name}` is not supported in this version.")
     known = [member.name for member in group.members] + group.unsupported.split()
-    hint = did_you_mean(word, known if path else [*known, "help", "--version"])
+    hint = _synonym_hint(group, word)
+    hint = hint or did_you_mean(word, known if path else [*known, "help", "--version"])
     if word.startswith("-") and not hint:
         hint = " Flags go after the command."
     raise UsageError(f"There is no command `{name}`.{hint}", fix=Run("help", *path))
+
+
+def _synonym_hint(group: Group, word: str) -> str:
+    meant = (verb for verbs in _SYNONYMS if word in verbs for verb in verbs)
+    return next((f" Did you mean {verb}?" for verb in meant if group.member(verb)), "")
 
 
 def _show_help(front: Frontend, node: Command | Group, path: tuple[str, ...]) -> None:

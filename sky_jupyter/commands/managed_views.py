@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sky_jupyter.commands.text import ago, count, duration, span, timestamp
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.text import count, duration, span, timestamp
+from sky_jupyter.commands.views import Column, Table, moment
 
 if TYPE_CHECKING:
     from sky_jupyter.managed_records import ManagedJobInfo, StageInfo
@@ -70,6 +70,13 @@ def _lost(job: ManagedJobInfo) -> str | None:
     return span(job.lost_seconds) if job.lost_seconds else None
 
 
+def describe_progress(job: ManagedJobInfo) -> str:
+    begun = [it.name for it in job.stages if it.status != "PENDING" and not it.status.is_final]
+    stages = f" in {', '.join(begun)}" if begun and len(job.stages) > 1 else ""
+    reason = f" ({job.reason})" if job.reason else ""
+    return f"Managed job {job.id} ({job.name}): {job.status}{stages}{reason}"
+
+
 def describe_outcome(job: ManagedJobInfo) -> str:
     """One line for a job that has ended. A failure's reason comes with its error."""
     facts = [
@@ -95,11 +102,7 @@ MANAGED_COLUMNS = (
     Column("Name"),
     Column("Status"),
     Column("Stages", _stages, sparse=True),
-    Column(
-        "Submitted",
-        lambda job: ago(job.submitted_at),
-        lasting=lambda job: timestamp(job.submitted_at),
-    ),
+    moment("Submitted", "submitted_at"),
     Column("Duration", elapsed, lasting=elapsed_or_start),
     Column("Recoveries"),
     Column("Lost", _lost, sparse=True),

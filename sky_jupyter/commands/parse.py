@@ -203,7 +203,9 @@ class _Parser:
                 raise ValueError(" or ".join(key.choices))
             self.arguments.add(key, word, key.convert(word.value))
         except ValueError as expected:
-            raise self.misuse(f"{key.name} must be {expected}, not {word.typed!r}.") from None
+            takes_names = key.kind is Kind.MANAGED_JOB and "--name" in self.flags
+            hint = " For a job's name, write -n NAME." if takes_names else ""
+            raise self.misuse(f"{key.name} must be {expected}, not {word.typed!r}.{hint}") from None
         shown = {Kind.VARIABLE: word.typed.partition("=")[0], Kind.SECRET: "..."}
         self.arguments.recorded.append(shown.get(key.kind, word.value))
 

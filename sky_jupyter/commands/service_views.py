@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from sky_jupyter.commands.text import ago, one_line, timestamp, zoned_timestamp
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.text import one_line, timestamp, zoned_timestamp
+from sky_jupyter.commands.views import Column, Table, moment
 from sky_jupyter.errors import Run, SkyError
 
 if TYPE_CHECKING:
@@ -15,15 +15,6 @@ if TYPE_CHECKING:
 
 PAUSE = "Scaling and the replacement of replicas pause while the broker's machine is off."
 _CERTIFICATES = {"issued": "issued by sky-jupyter", "own": "of your own", "acme": "from ACME"}
-
-
-def _created(*, verbose: bool = False) -> Column:
-    return Column(
-        "Created",
-        lambda record: ago(record.created_at),
-        verbose=verbose,
-        lasting=lambda record: timestamp(record.created_at),
-    )
 
 
 def price(record: ServiceInfo | ReplicaInfo) -> str:
@@ -59,7 +50,7 @@ SERVICE_COLUMNS = (
     Column("Replicas", readiness),
     Column("Endpoint"),
     Column("Price", price),
-    _created(verbose=True),
+    moment("Created", "created_at", verbose=True),
     Column("Gateway", verbose=True),
     Column("Policy", verbose=True),
     Column("Notebook", verbose=True, sparse=True),
@@ -73,7 +64,7 @@ REPLICA_TABLE = Table(
     Column("Infra"),
     Column("Resources", lambda replica: replica.resources + " (spot)" * replica.spot),
     Column("Price", price),
-    _created(),
+    moment("Created", "created_at"),
     Column("Cluster", verbose=True),
     Column("Reason", sparse=True),
     empty="No replicas.",
@@ -82,7 +73,7 @@ VERSION_TABLE = Table(
     Column("Version", lambda version: version.id),
     Column("Status"),
     Column("Mode"),
-    _created(),
+    moment("Created", "created_at"),
     Column("Brings back", _origin, sparse=True),
     Column("Task hash", lambda version: version.task_hash, verbose=True),
     Column("Reason", sparse=True),

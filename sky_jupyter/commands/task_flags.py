@@ -67,13 +67,12 @@ TASK_FLAGS = (*_PLAIN, USE_SPOT, NO_USE_SPOT, PORTS, ENV, ENV_FILE, SECRET, SECR
 def read_overrides(args: Arguments) -> Overrides:
     from sky_jupyter.spec import Overrides
 
-    args.refuse_together(USE_SPOT, NO_USE_SPOT)
     return Overrides(
-        use_spot=args.has(USE_SPOT) if args.has(USE_SPOT) or args.has(NO_USE_SPOT) else None,
+        use_spot=args.switch(USE_SPOT, NO_USE_SPOT),
         ports=args.all(PORTS) or None,
         envs=_read_variables(args, ENV, ENV_FILE),
         secrets=_read_variables(args, SECRET, SECRET_FILE),
-        **{flag.name[2:].replace("-", "_"): args.get(flag) for flag in _PLAIN},
+        **{flag.keyword: args.get(flag) for flag in _PLAIN},
     )
 
 

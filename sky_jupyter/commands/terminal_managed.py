@@ -7,7 +7,7 @@ import threading
 from sky_jupyter.client.managed_job import ManagedJob
 from sky_jupyter.client.managed_job_batch import ManagedBatch
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.managed_views import describe_outcome, spell_ids
+from sky_jupyter.commands.managed_views import describe_outcome, describe_progress, spell_ids
 from sky_jupyter.commands.terminal_job import Watcher, receive_results
 from sky_jupyter.managed_records import ManagedJobInfo
 
@@ -17,17 +17,11 @@ _SPELLED_IDS = 20
 
 class ManagedWatcher(Watcher[ManagedJobInfo]):
     def _tell_status(self, info: ManagedJobInfo) -> None:
-        self._printer.say(describe_outcome(info) if info.status.is_final else _progress(info))
+        describe = describe_outcome if info.status.is_final else describe_progress
+        self._printer.say(describe(info))
 
     def _spell(self, verb: str) -> str:
         return self._front.spell("jobs", verb, str(self._job.id))
-
-
-def _progress(job: ManagedJobInfo) -> str:
-    begun = [it.name for it in job.stages if it.status != "PENDING" and not it.status.is_final]
-    stages = f" in {', '.join(begun)}" if begun and len(job.stages) > 1 else ""
-    reason = f" ({job.reason})" if job.reason else ""
-    return f"Managed job {job.id} ({job.name}): {job.status}{stages}{reason}"
 
 
 class BatchWatcher:

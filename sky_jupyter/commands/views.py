@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Flag
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.text import display_width, one_line
+from sky_jupyter.commands.text import ago, display_width, one_line, timestamp
 
 if TYPE_CHECKING:
     from sky_jupyter.client.fleet import FleetState
@@ -65,6 +65,16 @@ class Column:
         read = (self.lasting if lasting else None) or self.read
         value = read(record) if read else getattr(record, self.title.lower())
         return "" if value is None else one_line(str(value))
+
+
+def moment(title: str, field: str, *, verbose: bool = False) -> Column:
+    """A column of ages, which are times in an output that stays on show."""
+    return Column(
+        title,
+        lambda record: ago(getattr(record, field)),
+        verbose=verbose,
+        lasting=lambda record: timestamp(getattr(record, field)),
+    )
 
 
 class Table:

@@ -41,7 +41,7 @@ class TaskFile:
         raise InvalidTask(
             f"{self.source} holds {kind} of {len(self.tasks)} tasks ({names}), "
             "in several documents, but this command takes one task.",
-            fix="Put each task in a file or cell of its own.",
+            fix="Run them with `jobs launch`, or put each in a file or cell of its own.",
         )
 
 

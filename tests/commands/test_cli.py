@@ -62,7 +62,8 @@ def test_stdout_is_exactly_the_log_and_the_exit_code_is_skypilots():
     assert sky("logs", "cli", "2", "1", code=100).stdout == b"1\n2\n3\n" + launched.stdout
     assert sky("logs", "cli", "1", "--status").stdout == b"Job 1: SUCCEEDED\n"
     sky("logs", "cli", "9", code=102)
-    sky("exec", "absent", "true", code=102)
+    assert "Did you mean 'cli'?" in sky("exec", "clii", "true", code=102).stderr
+    assert "names the cluster" in sky("exec", "python", "train.py", code=102).stderr
 
 
 def test_ctrl_c_stops_the_watching_and_says_how_to_cancel():

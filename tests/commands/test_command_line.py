@@ -179,6 +179,13 @@ def test_what_skypilot_has_and_we_lack_is_refused_by_name(either, line, name):
     [
         ("lanch", "no command `lanch`. Did you mean launch?"),
         ("secret sett A", "no command `secret sett`. Did you mean set?"),
+        ("ls", "no command `ls`. Did you mean status?"),
+        ("kill 1", "Did you mean cancel?"),
+        ("delete a", "Did you mean down?"),
+        ("jobs status", "Did you mean queue?"),
+        ("storage rm a", "Did you mean delete?"),
+        ("serve launch", "Did you mean up?"),
+        ("jobs logs night", "not 'night'. For a job's name, write -n NAME."),
         ("launch --gpu A10", "no flag --gpu. Did you mean --gpus?"),
         ("launch t.yaml --clus a", "no flag --clus. Did you mean --cluster?"),
         ("launch 'echo hi' --detach", "Did you mean --detach-run?"),

@@ -92,6 +92,24 @@ def test_a_terminal_asks_before_a_paid_managed_job(oci):
 
 
 @pytest.mark.exhaustive
+def test_a_terminal_asks_before_a_paid_service(oci, project):
+    (project / "web.yaml").write_text(
+        "{run: serve, service: {replicas: 2}, resources: {ports: 80}}"
+    )
+    up = ("serve", "up", "-d", "-n", "web", "web.yaml")
+
+    code, shown = at_terminal(*up, prompt=b"[y/N]", answer=b"n")
+    assert (code, sky.serve.status(), oci.resources()) == (1, [], [])
+    assert "With 2 replicas like this: $" in shown
+
+    assert at_terminal(*up, prompt=b"[y/N]", answer=b"y")[0] == 0
+    code, shown = at_terminal(*up, prompt=b"Error", answer=b"")
+    assert code != 0
+    assert "dry run" not in shown
+    assert [each.name for each in sky.serve.down("*").wait(120)] == ["web"]
+
+
+@pytest.mark.exhaustive
 def test_nothing_asks_with_yes_or_in_a_cell_but_both_show_the_price(oci, project):
     code, shown = at_terminal("launch", "-c", "a", "-dy", "true", prompt=b"Follow", answer=b"")
     assert (code, "runner-up" in shown, "[y/N]" in shown) == (0, True, False)

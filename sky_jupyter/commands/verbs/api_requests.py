@@ -8,8 +8,8 @@ from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.text import one_line, printable, zoned_timestamp
-from sky_jupyter.commands.verbs.api_users import moment, team_of
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.verbs.api_users import team_of
+from sky_jupyter.commands.views import Column, Table, moment
 
 if TYPE_CHECKING:
     from sky_jupyter.team_records import RequestInfo

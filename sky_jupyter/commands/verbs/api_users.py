@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, minutes, not_blank
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.text import ago, timestamp
+from sky_jupyter.commands.text import timestamp
 from sky_jupyter.commands.verbs.shared import YES
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.views import Column, Table, moment
 
 if TYPE_CHECKING:
     from sky_jupyter.client.team import Team
@@ -99,14 +99,6 @@ def _status(token: TokenInfo) -> str:
     if token.revoked_at is not None:
         return "REVOKED"
     return "EXPIRED" if token.expires_at and token.expires_at <= time.time() else "ENABLED"
-
-
-def moment(title: str, field: str) -> Column:
-    return Column(
-        title,
-        lambda record: ago(getattr(record, field)),
-        lasting=lambda record: timestamp(getattr(record, field)),
-    )
 
 
 USER_TABLE = Table(

@@ -16,8 +16,9 @@ from sky_jupyter.commands.task_flags import TASK_FLAGS
 from sky_jupyter.commands.task_input import read_tasks
 from sky_jupyter.commands.verbs import tasks
 from sky_jupyter.commands.verbs.autostop import SEND_CREDENTIALS
-from sky_jupyter.commands.verbs.shared import ASYNC, YES
-from sky_jupyter.errors import JobFailed, Run, UsageError
+from sky_jupyter.commands.verbs.deleting import chosen_patterns
+from sky_jupyter.commands.verbs.shared import ASYNC, YES, submitting
+from sky_jupyter.errors import JobFailed, Run
 
 if TYPE_CHECKING:
     from sky_jupyter.bench_records import BenchmarkInfo
@@ -56,7 +57,7 @@ ALL = Flag("-a --all", "Every benchmark.")
 
 # The task flags that here take several values, by the override that each sets.
 _VARIED = {
-    flag.name[2:].replace("-", "_"): dataclasses.replace(
+    flag.keyword: dataclasses.replace(
         flag, help=f"{flag.help} With commas, a candidate for each.", convert=_alternatives
     )
     for flag in TASK_FLAGS
@@ -97,7 +98,7 @@ def _candidates(args: Arguments, task: Task) -> list[Resources]:
 def _launch(front: Frontend, args: Arguments) -> None:
     tasks.require_task(args, "a task file or a shell command")
     task = read_tasks(front, args).only_task()
-    with front.transferring() as progress:
+    with submitting(front, "bench", "ls") as progress:
         admitted = _benchmarks(front).launch(
             task,
             args.get(NAME),
@@ -146,11 +147,8 @@ def _follow(front: Frontend, name: str) -> BenchmarkInfo:
 
 
 def _chosen(front: Frontend, args: Arguments, question: str) -> list[str]:
-    args.refuse_together(ALL, CHOSEN)
-    if not (args.has(ALL) or args.has(CHOSEN)):
-        verb = " ".join(args.path)
-        raise UsageError(f"`{verb}` needs a BENCHMARK, or --all.", fix=Run("bench", "ls"))
-    names = [each.name for each in _benchmarks(front).ls(args.all(CHOSEN))]
+    patterns = chosen_patterns(args, CHOSEN, ALL, listed_by="ls")
+    names = [each.name for each in _benchmarks(front).ls(patterns)]
     if not names:
         front.say("No benchmark matches.")
     elif not args.has(YES):

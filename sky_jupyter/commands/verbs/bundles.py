@@ -41,26 +41,24 @@ def _describe(files: Sequence[BundleFile]) -> str:
     return f"the runtime for {' and '.join(own)}, {python} Python ({megabytes:.1f} MB)"
 
 
-COMMANDS: tuple[Command | Group, ...] = (
-    Group(
-        "bundle",
-        "Carry the node runtime to a broker that has no internet.",
-        members=(
-            Command(
-                "export",
-                "Write what hosts are set up from to a file.",
-                _export,
-                params=(WRITTEN,),
-                flags=(ARCH, NO_PYTHON),
-                example="bundle.zip --arch x86_64",
-            ),
-            Command(
-                "import",
-                "Give the broker an exported file.",
-                _import,
-                params=(READ,),
-                example="bundle.zip",
-            ),
+BUNDLE = Group(
+    "bundle",
+    "Carry the node runtime to a broker that has no internet.",
+    members=(
+        Command(
+            "export",
+            "Write what hosts are set up from to a file.",
+            _export,
+            params=(WRITTEN,),
+            flags=(ARCH, NO_PYTHON),
+            example="bundle.zip --arch x86_64",
+        ),
+        Command(
+            "import",
+            "Give the broker an exported file.",
+            _import,
+            params=(READ,),
+            example="bundle.zip",
         ),
     ),
 )

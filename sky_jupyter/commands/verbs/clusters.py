@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -14,11 +13,12 @@ from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.managed_views import MANAGED_TABLE
 from sky_jupyter.commands.pool_views import POOL_TABLE
 from sky_jupyter.commands.service_views import SERVICE_TABLE
-from sky_jupyter.commands.text import ago, timestamp
+from sky_jupyter.commands.text import timestamp
 from sky_jupyter.commands.verbs import autostop, costs, deploy
 from sky_jupyter.commands.verbs.others import USER, WHOSE
 from sky_jupyter.commands.verbs.shared import ASYNC, LISTED, RETRY, YES, see_through
-from sky_jupyter.commands.views import Column, LiveTable, Section, Table, wants_json
+from sky_jupyter.commands.verbs.worker_pools import pools_of
+from sky_jupyter.commands.views import Column, LiveTable, Section, Table, moment, wants_json
 from sky_jupyter.errors import ClusterNotUp, NotFound, Run, UsageError, VersionMismatch
 
 if TYPE_CHECKING:
@@ -58,10 +58,8 @@ ENDPOINT_TABLE = Table(
 
 
 def _status(front: Frontend, args: Arguments) -> list[ClusterInfo] | None:
-    for one, other in itertools.combinations((ENDPOINTS, ENDPOINT, IP), 2):
-        args.refuse_together(one, other)
-    for one, other in itertools.product((REFRESH, ENDPOINTS, ENDPOINT, IP), WHOSE):
-        args.refuse_together(one, other)
+    args.refuse_together(ENDPOINTS, ENDPOINT, IP, *WHOSE)
+    args.refuse_together(REFRESH, *WHOSE)
     names = args.all(LISTED) or None
     clusters = front.client.status(names, refresh=args.has(REFRESH))
     if args.has(ENDPOINTS):
@@ -88,10 +86,8 @@ def _managed_jobs(front: Frontend) -> list[ManagedJobInfo]:
 
 
 def _pools(front: Frontend) -> Sequence[WorkerPoolInfo]:
-    from sky_jupyter.client.worker_pools import WorkerPools
-
     with contextlib.suppress(VersionMismatch):
-        return WorkerPools(front.client.connection).status()
+        return pools_of(front).status()
     return []
 
 
@@ -168,6 +164,9 @@ def _start(front: Frontend, args: Arguments) -> None:
 def _autostop(front: Frontend, args: Arguments) -> None:
     from sky_jupyter.records import AutostopInfo
 
+    # No cluster's name starts with a digit.
+    if number := next(filter(str.isdigit, args.all(CHOSEN)), None):
+        raise UsageError(f"The minutes need their flag: -i {number}.", fix=Run("help", "autostop"))
     for flag in autostop.AUTOSTOP_FLAGS:
         args.refuse_together(CANCEL, flag)
     minutes = args.get(autostop.IDLE) if args.has(autostop.IDLE) else _DEFAULT_IDLE_MINUTES
@@ -223,11 +222,7 @@ CLUSTER_TABLE = LiveTable(
     Column("Price", lambda cluster: f"${cluster.hourly_usd:.2f}/h"),
     Column("Spent", costs.describe_spent, sparse=True, lasting=costs.dated_spent),
     Column("Budget ends", lambda cluster: timestamp(cluster.budget_deadline), sparse=True),
-    Column(
-        "Created",
-        lambda cluster: ago(cluster.created_at),
-        lasting=lambda cluster: timestamp(cluster.created_at),
-    ),
+    moment("Created", "created_at"),
     Column("Autostop", autostop.describe_autostop, sparse=True, lasting=autostop.schedule_autostop),
     Column("Ports", lambda cluster: ", ".join(map(str, cluster.ports)), sparse=True),
     Column("Service", sparse=True),

@@ -62,17 +62,15 @@ def _deploy(front: Frontend, args: Arguments) -> None:
 
     wishes = Wishes(
         cluster=args.get(CLUSTER) or DEFAULT_CLUSTER,
-        resources={
-            it.name[2:].replace("-", "_"): args.get(it) for it in _RESOURCES if args.has(it)
-        },
+        resources={flag.keyword: args.get(flag) for flag in _RESOURCES if args.has(flag)},
         port=args.get(PORT),
         address=args.get(ADDRESS),
         send_credentials=args.all(SEND),
         enable=args.all(ENABLE),
         config_file=args.get(CONFIG),
         envs=read_assignments(args.words(ENV), ENV.name),
-        offline=_choice(args, OFFLINE, ONLINE),
-        at_boot=_choice(args, BOOT, NO_BOOT),
+        offline=args.switch(OFFLINE, ONLINE),
+        at_boot=args.switch(BOOT, NO_BOOT),
     )
     deployment = Deployment(Home.from_environment(), wishes)
     front.say(deployment.terms)
@@ -91,11 +89,6 @@ def _deploy(front: Frontend, args: Arguments) -> None:
         f"The broker is running at {broker.url}, and this machine's kernels, commands and sidebar "
         f"now use it. To go back to this machine's own: {front.spell('api', 'logout')}"
     )
-
-
-def _choice(args: Arguments, yes: Flag, no: Flag) -> bool | None:
-    args.refuse_together(yes, no)
-    return args.has(yes) if args.has(yes) or args.has(no) else None
 
 
 def _undeploy(front: Frontend, args: Arguments) -> None:

@@ -144,5 +144,3 @@ FORWARDS = Group(
         Command("close", "Close forwards.", _close, params=(IDS,), flags=(ALL,), example="--all"),
     ),
 )
-
-COMMANDS: tuple[Command | Group, ...] = (FORWARD, FORWARDS)

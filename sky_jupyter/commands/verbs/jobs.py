@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import TYPE_CHECKING, Any
 
 from sky_jupyter.commands.arguments import Arguments
@@ -10,10 +9,10 @@ from sky_jupyter.commands.arrivals import tell
 from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.managed_views import elapsed, elapsed_or_start
-from sky_jupyter.commands.text import ago, printable, timestamp
+from sky_jupyter.commands.text import printable
 from sky_jupyter.commands.verbs.others import USER, WHOSE
 from sky_jupyter.commands.verbs.shared import ASYNC, LISTED, YES, see_through
-from sky_jupyter.commands.views import Column, LiveTable, Text
+from sky_jupyter.commands.views import Column, LiveTable, Text, moment
 from sky_jupyter.errors import JobCancelled, JobFailed, WaitTimeout
 
 if TYPE_CHECKING:
@@ -61,10 +60,8 @@ def _logs(front: Frontend, args: Arguments) -> str | None:
     args.refuse_together(FOLLOW, NO_FOLLOW)
     args.refuse_together(RANK, TAIL)
     args.refuse_together(HOOK, SHOWN)
-    modes = (STATUS_ONLY, SYNC_DOWN, HOOK)
-    for mode, other in itertools.product(modes, (*modes, FOLLOW, TAIL, RANK)):
-        if mode is not other:
-            args.refuse_together(mode, other)
+    for of_watching in (FOLLOW, TAIL, RANK):
+        args.refuse_together(STATUS_ONLY, SYNC_DOWN, HOOK, of_watching)
     cluster = _cluster(front, args)
     if args.has(HOOK):
         return printable(front.client.hook_log(cluster)) or f"No hook of {cluster} has run."
@@ -136,11 +133,7 @@ JOB_TABLE = LiveTable(
     Column("ID"),
     Column("Name"),
     Column("Status"),
-    Column(
-        "Submitted",
-        lambda job: ago(job.submitted_at),
-        lasting=lambda job: timestamp(job.submitted_at),
-    ),
+    moment("Submitted", "submitted_at"),
     Column("Duration", elapsed, lasting=elapsed_or_start),
     Column("Resources"),
     Column("Exit code", lambda job: job.exit_code, verbose=True),

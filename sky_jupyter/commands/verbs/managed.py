@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import TYPE_CHECKING
 
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.managed_views import describe_outcome, spell_ids
+from sky_jupyter.commands.managed_views import describe_outcome, describe_progress, spell_ids
 from sky_jupyter.commands.verbs import managed_launch, managed_queue, worker_pools
 from sky_jupyter.commands.verbs.jobs import (
     FOLLOW,
@@ -55,12 +54,9 @@ def _find(front: Frontend, args: Arguments) -> ManagedJob:
 
 def _logs(front: Frontend, args: Arguments) -> str | None:
     args.refuse_together(FOLLOW, NO_FOLLOW)
-    args.refuse_together(CONTROLLER, STAGE)
-    args.refuse_together(STATUS_ONLY, SYNC_DOWN)
-    for mode, other in itertools.product((STATUS_ONLY, SYNC_DOWN), (FOLLOW, TAIL)):
-        args.refuse_together(mode, other)
-    for other_log in (CONTROLLER, STAGE):
-        args.refuse_together(STATUS_ONLY, other_log)
+    args.refuse_together(STATUS_ONLY, CONTROLLER, STAGE)
+    for of_watching in (FOLLOW, TAIL):
+        args.refuse_together(STATUS_ONLY, SYNC_DOWN, of_watching)
     job = _find(front, args)._narrowed(args.get(STAGE), args.has(CONTROLLER))
     if args.has(SYNC_DOWN):
         from sky_jupyter.client.log_files import download_managed_logs
@@ -80,8 +76,7 @@ def _fetch(front: Frontend, args: Arguments) -> None:
 
 def _cancel(front: Frontend, args: Arguments) -> None:
     ways: list[Flag | Param] = [CANCELLED, CANCELLED_NAME, CANCELLED_POOL, ALL]
-    for one, other in itertools.combinations(ways, 2):
-        args.refuse_together(one, other)
+    args.refuse_together(*ways)
     if not any(map(args.has, ways)):
         raise UsageError(
             "`jobs cancel` needs job ids, --name, --pool or --all.", fix=Run("jobs", "queue")
@@ -128,8 +123,7 @@ def _recover(front: Frontend, args: Arguments) -> None:
     if args.has(FORCE_RECOVERY) and not (args.has(YES) or job.info.status.is_final):
         front.confirm(f"Restart managed job {job.id}, though its last attempt may still run?")
     info = job.recover(force=args.has(FORCE_RECOVERY))
-    reason = f" ({info.reason})" if info.reason else ""
-    front.say(f"Managed job {info.id} ({info.name}): {info.status}{reason}")
+    front.say(describe_progress(info))
     front.say(f"Follow it: {front.spell('jobs', 'logs', str(info.id))}")
 
 

@@ -10,12 +10,13 @@ from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Kind, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.plan_view import DRYRUN_FLAGS, Approval, is_dry_run, show_dry_run
+from sky_jupyter.commands.slips import warn_of_slips
 from sky_jupyter.commands.task_flags import TASK_FLAGS
 from sky_jupyter.commands.task_input import read_tasks
 from sky_jupyter.commands.verbs import tasks
 from sky_jupyter.commands.verbs.autostop import SEND_CREDENTIALS
 from sky_jupyter.commands.verbs.optimize import MINIMIZE
-from sky_jupyter.commands.verbs.shared import ASYNC, YES
+from sky_jupyter.commands.verbs.shared import ASYNC, YES, submitting
 
 if TYPE_CHECKING:
     from sky_jupyter.plan_records import Plan
@@ -77,6 +78,9 @@ def _launch(front: Frontend, args: Arguments) -> None:
 
     tasks.require_task(args, "a task file, a shell command or a cell's body")
     work = read_tasks(front, args)
+    # A pool's workers have files of their own.
+    for task in () if args.has(POOL) else work.tasks:
+        warn_of_slips(front, task)
     for task in work.tasks if args.has(RECOVERY) else ():
         _set_strategy(task, args.get(RECOVERY))
     options: dict[str, Any] = {
@@ -93,13 +97,8 @@ def _launch(front: Frontend, args: Arguments) -> None:
         return
     options["origin"] = tasks.origin_of(front, args)
     options["approve"] = JobApproval(front, asks=not args.has(YES))
-    try:
-        with front.transferring() as progress:
-            launched = front.client.managed.launch(work, progress=progress, **options)
-    except KeyboardInterrupt:
-        queue = front.spell("jobs", "queue")
-        front.say(f"Stopped while submitting. To see if the job got in: {queue}")
-        raise
+    with submitting(front, "jobs", "queue") as progress:
+        launched = front.client.managed.launch(work, progress=progress, **options)
     detach = args.has(tasks.DETACH) or args.has(ASYNC)
     if isinstance(launched, ManagedBatch):
         front.watch_batch(launched, detach=detach)

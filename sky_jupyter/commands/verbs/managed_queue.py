@@ -59,8 +59,7 @@ def _query(args: Arguments) -> Query:
 
 
 def _queue(front: Frontend, args: Arguments) -> list[ManagedJobInfo]:
-    for flag in WHOSE:
-        args.refuse_together(REFRESH, flag)
+    args.refuse_together(REFRESH, *WHOSE)
     query, client = _query(args), front.client
     if args.has(REFRESH):
         names = [each.name for each in client.status() if each.managed_job or each.pool]

@@ -20,7 +20,7 @@ from sky_jupyter.commands.verbs.autostop import (
     read_autostop_flags,
 )
 from sky_jupyter.commands.verbs.managed_launch import JobApproval
-from sky_jupyter.commands.verbs.shared import ASYNC, RETRY, YES
+from sky_jupyter.commands.verbs.shared import ASYNC, RETRY, YES, submitting
 from sky_jupyter.commands.views import Grid, wants_json
 from sky_jupyter.errors import JobCancelled, JobFailed
 
@@ -66,28 +66,24 @@ MANAGED = Flag("--managed", "Run even one set as a managed job, whose machine is
 
 
 def _notebook(front: Frontend, args: Arguments) -> None:
-    from sky_jupyter.python.notebook_jobs import submitting
+    from sky_jupyter.python.notebook_jobs.submitting import Destination, plan, submit
 
     order, config = _read_order(front, args), tasks.read_config(args)
     of_cluster = {"retry_until_up": args.has(RETRY), **read_autostop_flags(args)}
-    where = submitting.Destination(args.get(tasks.CLUSTER), args.has(MANAGED), of_cluster)
+    where = Destination(args.get(tasks.CLUSTER), args.has(MANAGED), of_cluster)
     approval = JobApproval if where.is_managed(order) else Approval
     is_dry = is_dry_run(args)
     if not wants_json(args):
         front.say("\n".join(order.environment.describe()))
     if is_dry:
-        show_dry_run(front, args, submitting.plan(front.client, order, where, config=config))
+        show_dry_run(front, args, plan(front.client, order, where, config=config))
         return
     approve, origin = approval(front, asks=not args.has(YES)), tasks.origin_of(front, args)
-    try:
-        with front.transferring() as progress:
-            runs, batch = submitting.submit(
-                front.client, order, where, approve, config=config, origin=origin, progress=progress
-            )
-    except KeyboardInterrupt:
-        queue = front.spell(*["jobs"] * where.is_managed(order), "queue")
-        front.say(f"Stopped while submitting. To see what got in: {queue}")
-        raise
+    queue = ("jobs", "queue") if where.is_managed(order) else ("queue",)
+    with submitting(front, *queue) as progress:
+        runs, batch = submit(
+            front.client, order, where, approve, config=config, origin=origin, progress=progress
+        )
     try:
         _watch(front, runs, batch, detach=args.has(tasks.DETACH) or args.has(ASYNC))
     finally:

@@ -20,8 +20,7 @@ def turned(front: Frontend, args: Arguments) -> Frontend:
         return front
     from sky_jupyter.client.others import client_about
 
-    for flag in (USER, LISTED_USER):
-        args.refuse_together(flag, ALL_USERS)
+    args.refuse_together(USER, *WHOSE)
     user = args.get(USER) or args.get(LISTED_USER)
     front = copy.copy(front)
     front.others_client = client_about(user, args.has(ALL_USERS), front.client)

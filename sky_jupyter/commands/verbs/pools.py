@@ -143,5 +143,3 @@ LOCAL = Group(
         Command("ls", "List the pools and their hosts.", _list, view=_HOSTS),
     ),
 )
-
-COMMANDS: tuple[Command | Group, ...] = (LOCAL,)

@@ -9,7 +9,6 @@ from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, not_blank
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.secret_input import read_secret_file
-from sky_jupyter.commands.text import ago, timestamp
 from sky_jupyter.commands.variables import (
     is_literal,
     refuse_missing_variable,
@@ -18,7 +17,7 @@ from sky_jupyter.commands.variables import (
     warn_of_typed_secrets,
 )
 from sky_jupyter.commands.verbs.shared import YES
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.views import Column, Table, moment
 from sky_jupyter.errors import UsageError
 
 if TYPE_CHECKING:
@@ -104,11 +103,7 @@ SECRET = Group(
             _list,
             view=Table(
                 Column("Name"),
-                Column(
-                    "Updated",
-                    lambda secret: ago(secret.updated_at),
-                    lasting=lambda secret: timestamp(secret.updated_at),
-                ),
+                moment("Updated", "updated_at"),
                 empty="No secrets.",
             ),
         ),

@@ -11,17 +11,19 @@ from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.plan_view import DRYRUN_FLAGS, is_dry_run, show_dry_run
+from sky_jupyter.commands.slips import warn_of_slips
 from sky_jupyter.commands.task_flags import TASK_FLAGS
 from sky_jupyter.commands.task_input import read_tasks
 from sky_jupyter.commands.verbs import serve_access, serve_down, serve_logs, tasks
 from sky_jupyter.commands.verbs.others import WHOSE
-from sky_jupyter.commands.verbs.shared import ASYNC, SERVICE, YES
+from sky_jupyter.commands.verbs.shared import ASYNC, SERVICE, YES, submitting
 from sky_jupyter.commands.views import VERBOSE, LiveTable, Section, wants_json
 from sky_jupyter.errors import NotFound, Run, UsageError
 
 if TYPE_CHECKING:
     from sky_jupyter.client.service import ServiceHandle
     from sky_jupyter.service_records import GatewayOptions, ServiceInfo
+    from sky_jupyter.spec import Task
 
 
 def _listen(text: str) -> tuple[str | None, int | None]:
@@ -82,41 +84,62 @@ def _up(front: Frontend, args: Arguments) -> None:
     gateway = GatewayOptions(
         args.get(GATEWAY), host, port, args.get(DOMAIN), args.has(NO_TLS), args.has(NO_TOKEN)
     )
-    if not is_dry_run(args):
-        _submit(front, args, args.get(NAME), gateway, RERUN_CELL)
+    is_dry, name, task = is_dry_run(args), args.get(NAME), _read_task(front, args)
+    if is_dry:
+        plan = front.client.serve.plan(task, name, gateway, tasks.read_config(args))
+        show_dry_run(front, args, plan)
         return
-    tasks.require_task(args, "a task file or a shell command")
-    task, config = read_tasks(front, args).only_task(), tasks.read_config(args)
-    show_dry_run(front, args, front.client.serve.plan(task, args.get(NAME), gateway, config))
+    if front.can_ask and not args.has(YES):
+        _ask_if_paid(front, args, task, gateway)
+    _submit(front, args, task, name, gateway, RERUN_CELL)
+
+
+def _ask_if_paid(front: Frontend, args: Arguments, task: Task, gateway: GatewayOptions) -> None:
+    from sky_jupyter.client.services import default_service_name
+    from sky_jupyter.plan_text import as_text
+
+    serve, name = front.client.serve, args.get(NAME) or default_service_name(task)
+    # A name that is taken has no plan, and the submission says what to do about it.
+    if name in [each.name for each in serve.status()]:
+        return
+    plan = serve.plan(task, name, gateway, tasks.read_config(args))
+    if any(step.choice.hourly_usd for step in plan.steps):
+        front.say(as_text(plan))
+        front.confirm(f"Start service {name!r}, which bills until it is deleted?")
 
 
 def _update(front: Frontend, args: Arguments) -> None:
-    _submit(front, args, args.get(SERVICE), None, RERUN)
+    _submit(front, args, _read_task(front, args), args.get(SERVICE), None, RERUN)
+
+
+def _read_task(front: Frontend, args: Arguments) -> Task:
+    tasks.require_task(args, "a task file or a shell command")
+    task = read_tasks(front, args).only_task()
+    warn_of_slips(front, task)
+    return task
 
 
 def _submit(
-    front: Frontend, args: Arguments, name: str | None, gateway: GatewayOptions | None, rerun: Flag
+    front: Frontend,
+    args: Arguments,
+    task: Task,
+    name: str | None,
+    gateway: GatewayOptions | None,
+    rerun: Flag,
 ) -> None:
-    tasks.require_task(args, "a task file or a shell command")
-    task, config = read_tasks(front, args).only_task(), tasks.read_config(args)
-    try:
-        with front.transferring() as progress:
-            service = front.client.serve.submit(
-                args.path[-1],
-                task,
-                name,
-                gateway=gateway,
-                mode=args.get(MODE) or MODE.choices[0],
-                rerun=args.has(rerun),
-                config=config,
-                origin=tasks.origin_of(front, args, rerun),
-                progress=progress,
-            )
-    except KeyboardInterrupt:
-        front.say(
-            f"Stopped while submitting. To see if it got in: {front.spell('serve', 'status')}"
+    config = tasks.read_config(args)
+    with submitting(front, "serve", "status") as progress:
+        service = front.client.serve.submit(
+            args.path[-1],
+            task,
+            name,
+            gateway=gateway,
+            mode=args.get(MODE) or MODE.choices[0],
+            rerun=args.has(rerun),
+            config=config,
+            origin=tasks.origin_of(front, args, rerun),
+            progress=progress,
         )
-        raise
     _watch(front, args, service)
 
 
@@ -131,8 +154,7 @@ def _watch(front: Frontend, args: Arguments, service: ServiceHandle) -> None:
 
 def _status(front: Frontend, args: Arguments) -> list[ServiceInfo] | None:
     args.refuse_together(ENDPOINT, VERBOSE)
-    for flag in WHOSE:
-        args.refuse_together(ENDPOINT, flag)
+    args.refuse_together(ENDPOINT, *WHOSE)
     names = args.all(LISTED)
     wants_rows = args.has(ENDPOINT) or wants_json(args) or front.others_client
     if len(names) == 1 and not (glob.has_magic(names[0]) or wants_rows):

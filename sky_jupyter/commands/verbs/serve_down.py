@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank, whole_number
 from sky_jupyter.commands.frontend import Frontend
+from sky_jupyter.commands.verbs.deleting import PURGE, chosen_patterns, take_down
 from sky_jupyter.commands.verbs.others import USER
-from sky_jupyter.commands.verbs.shared import ASYNC, YES, see_through
+from sky_jupyter.commands.verbs.shared import ASYNC, YES, waiting
 from sky_jupyter.errors import Run, ServiceFailed, UsageError
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 CHOSEN = Param("SERVICE", "Names or globs.", Kind.SERVICE, not_blank, repeats=True)
 ALL = Flag("-a --all", "Every service.")
-PURGE = Flag("-p --purge", "Forget it even if a provider cannot confirm that its nodes are gone.")
 REPLICA = Flag(
     "--replica-id",
     "Remove only this replica. Another takes its place if one is needed.",
@@ -28,31 +28,14 @@ REPLICA = Flag(
 
 
 def _down(front: Frontend, args: Arguments) -> None:
-    args.refuse_together(ALL, CHOSEN)
     args.refuse_together(ALL, REPLICA)
     args.refuse_together(USER, REPLICA)
-    names, serve = ["*"] if args.has(ALL) else args.all(CHOSEN), front.client.serve
-    if not names:
-        raise UsageError("`serve down` needs a SERVICE, or --all.", fix=Run("serve", "status"))
+    names = chosen_patterns(args, CHOSEN, ALL, listed_by="status")
     if args.has(REPLICA):
         _remove_replica(front, args)
-        return
-    if front.can_ask and not args.has(YES) and (matches := serve.status(names)):
-        # Delete what the question named, not what a glob matches by the time it is answered.
-        names = [service.name for service in matches]
-        front.confirm(f"Delete {', '.join(names)}, with every replica and the URL?")
-    operation = serve.down(names, purge=args.has(PURGE))
-    if not operation.items:
-        front.say("No service matches.")
-        return
-    see_through(
-        front,
-        args,
-        operation,
-        name_of=lambda service: service.name,
-        doing="Deleting",
-        outcome=lambda service: f"Service {service.name} is deleted.",
-    )
+    else:
+        loss = "with every replica and the URL"
+        take_down(front, args, front.client.serve, names, noun="service", loss=loss)
 
 
 def _remove_replica(front: Frontend, args: Arguments) -> None:
@@ -65,11 +48,8 @@ def _remove_replica(front: Frontend, args: Arguments) -> None:
     front.say(f"Draining and deleting replica {number} of {service.name}.")
     if args.has(ASYNC):
         return
-    try:
+    with waiting(front):
         _wait_for_removal(service, number)
-    except KeyboardInterrupt:
-        front.say("Stopped waiting. The broker carries on with the request.")
-        raise
     front.say(f"Replica {number} of {service.name} is deleted.")
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Flag, Kind, Param, not_blank
-from sky_jupyter.commands.frontend import Frontend
+from sky_jupyter.commands.frontend import Frontend, Progress
 
 if TYPE_CHECKING:
     from sky_jupyter.client import Operation
@@ -19,6 +20,26 @@ LISTED = Param(
     "CLUSTER", "Names or globs. By default, every cluster.", Kind.CLUSTER, not_blank, repeats=True
 )
 SERVICE = Param("SERVICE", "The service.", Kind.SERVICE, not_blank, required=True)
+
+
+@contextlib.contextmanager
+def submitting(front: Frontend, *listed_by: str) -> Iterator[Progress]:
+    """Show the upload's progress and, after an interrupt, the command that tells what got in."""
+    try:
+        with front.transferring() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        front.say(f"Stopped while submitting. To see what got in: {front.spell(*listed_by)}")
+        raise
+
+
+@contextlib.contextmanager
+def waiting(front: Frontend) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        front.say("Stopped waiting. The broker carries on with the request.")
+        raise
 
 
 def see_through(
@@ -41,10 +62,7 @@ def see_through(
             reasons[name_of(record)] = record.reason
             front.say(f"{name_of(record)}: {record.reason}")
 
-    try:
+    with waiting(front):
         finished = operation.wait(on_change=report)
-    except KeyboardInterrupt:
-        front.say("Stopped waiting. The broker carries on with the request.")
-        raise
     for record in finished:
         front.say(outcome(record))

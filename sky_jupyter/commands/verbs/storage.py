@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, not_blank
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.text import ago, data_size, one_line, timestamp
+from sky_jupyter.commands.text import data_size, one_line, timestamp
+from sky_jupyter.commands.verbs.deleting import chosen_patterns, question_about_data
 from sky_jupyter.commands.verbs.reach import report_copy
 from sky_jupyter.commands.verbs.shared import YES
 from sky_jupyter.commands.verbs.tasks import CONFIG, read_config
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.views import Column, Table, moment
 from sky_jupyter.errors import Run, UsageError
 
 if TYPE_CHECKING:
@@ -57,14 +58,14 @@ def _create(front: Frontend, args: Arguments) -> None:
 def _delete(front: Frontend, args: Arguments) -> None:
     from sky_jupyter.client.storage import delete_storage, list_storage
 
-    args.refuse_together(ALL, CHOSEN)
-    if not (patterns := ["*"] if args.has(ALL) else args.all(CHOSEN)):
-        raise UsageError("`storage delete` needs a NAME, or --all.", fix=Run("storage", "ls"))
+    patterns = chosen_patterns(args, CHOSEN, ALL, listed_by="ls")
     if not (chosen := _matching(list_storage(front.client.connection), patterns)):
         front.say("No storage matches.")
         return
     if not args.has(YES):
-        front.confirm(_question(chosen))
+        ours = [each.url for each in chosen if each.is_ours]
+        others = [each.url for each in chosen if not each.is_ours]
+        front.confirm(question_about_data(ours, others, release="forget"))
     for each in chosen:
         if delete_storage(front.client.connection, each.name).is_ours:
             front.say(one_line(f"Deleted {each.url}."))
@@ -84,14 +85,6 @@ def _matching(listed: list[StorageInfo], patterns: list[str]) -> list[StorageInf
     return [each for each in listed if each in chosen]
 
 
-def _question(chosen: list[StorageInfo]) -> str:
-    ours = ", ".join(each.url for each in chosen if each.is_ours)
-    others = ", ".join(each.url for each in chosen if not each.is_ours)
-    parts = [ours and f"delete {ours}, with all the data", others and f"forget {others}"]
-    question = one_line(", and ".join(filter(None, parts)))
-    return f"{question[0].upper()}{question[1:]}?"
-
-
 OBJECT_TABLE = Table(
     Column("Name", lambda found: found.name + "/" * found.is_folder),
     Column("Size", lambda found: None if found.is_folder else data_size(found.size_bytes)),
@@ -103,11 +96,7 @@ _TABLE = Table(
     Column("Status"),
     Column("URL"),
     Column("Made", lambda storage: "here" if storage.is_ours else "elsewhere"),
-    Column(
-        "Last used",
-        lambda storage: ago(storage.last_used_at),
-        lasting=lambda storage: timestamp(storage.last_used_at),
-    ),
+    moment("Last used", "last_used_at"),
     Column("Used by", lambda storage: ", ".join(storage.clusters)),
     Column("Store", verbose=True),
     Column("Persistent", lambda storage: "yes" if storage.persistent else "no", verbose=True),

@@ -12,6 +12,7 @@ from sky_jupyter.commands.declare import Command, Flag, Kind, Param, not_blank
 from sky_jupyter.commands.frontend import Frontend
 from sky_jupyter.commands.parse import is_whole_entry
 from sky_jupyter.commands.plan_view import DRYRUN_FLAGS, Approval, is_dry_run, show_dry_run
+from sky_jupyter.commands.slips import minding_slips, warn_of_slips
 from sky_jupyter.commands.task_flags import TASK_FLAGS
 from sky_jupyter.commands.task_input import has_task, read_tasks
 from sky_jupyter.commands.verbs.autostop import (
@@ -20,9 +21,9 @@ from sky_jupyter.commands.verbs.autostop import (
     SEND_CREDENTIALS,
     read_autostop_flags,
 )
-from sky_jupyter.commands.verbs.shared import ASYNC, RETRY, YES
+from sky_jupyter.commands.verbs.shared import ASYNC, RETRY, YES, submitting
 from sky_jupyter.commands.views import Column, Table
-from sky_jupyter.errors import Run, UsageError
+from sky_jupyter.errors import NotFound, Run, UsageError
 
 if TYPE_CHECKING:
     from sky_jupyter.client import Job, Origin
@@ -72,12 +73,14 @@ OUTPUTS = Flag(
 )
 
 _SUBMIT_FLAGS = (CLUSTER, DETACH, ASYNC, YES, RERUN, REPLACE, CONFIG, OUTPUTS)
+_PROGRAMS = ("python", "python3", "pip", "uv", "torchrun", "bash", "sh", "nvidia-smi", "ls", "echo")
 
 
 def _launch(front: Frontend, args: Arguments) -> None:
     if args.in_cell:
         require_task(args, "a task in the cell's body, or a task file on its line")
     task = read_tasks(front, args).only_task()
+    warn_of_slips(front, task)
     apply_no_autostop(args, task)
     options = {
         "no_setup": args.has(NO_SETUP),
@@ -102,10 +105,20 @@ def apply_no_autostop(args: Arguments, task: Task) -> None:
 
 
 def _exec(front: Frontend, args: Arguments) -> None:
+    _refuse_program_as_cluster(front, args.get(EXEC_CLUSTER))
     require_task(args, "a task file or a shell command")
     task = read_tasks(front, args).only_task()
     outputs = args.all(OUTPUTS) or None
-    _submit(front, args, task, functools.partial(front.client.exec, outputs=outputs))
+    with minding_slips(front, task, args.get(CLUSTER) or args.get(EXEC_CLUSTER)):
+        _submit(front, args, task, functools.partial(front.client.exec, outputs=outputs))
+
+
+def _refuse_program_as_cluster(front: Frontend, word: str | None) -> None:
+    if word in _PROGRAMS and word not in [each.name for each in front.client.status()]:
+        raise NotFound(
+            f"There is no cluster {word!r}, and the first word after `exec` names the cluster.",
+            fix="Put the cluster's name before the command, or -- for the default cluster.",
+        )
 
 
 def _validate(front: Frontend, args: Arguments) -> Sequence[Task]:
@@ -152,12 +165,8 @@ def _submit(front: Frontend, args: Arguments, task: Task, send: Callable[..., Jo
     origin = origin_of(front, args)
     cluster = args.get(CLUSTER) or args.get(EXEC_CLUSTER)
     config = read_config(args)
-    try:
-        with front.transferring() as progress:
-            job = send(task, cluster, config=config, origin=origin, progress=progress)
-    except KeyboardInterrupt:
-        front.say(f"Stopped while submitting. To see if the job got in: {front.spell('queue')}")
-        raise
+    with submitting(front, "queue") as progress:
+        job = send(task, cluster, config=config, origin=origin, progress=progress)
     front.watch(job, detach=args.has(DETACH) or args.has(ASYNC))
 
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from sky_jupyter.commands.arguments import Arguments
 from sky_jupyter.commands.declare import Command, Flag, Group, Kind, Param, not_blank
 from sky_jupyter.commands.frontend import Frontend
-from sky_jupyter.commands.text import ago, one_line, timestamp
+from sky_jupyter.commands.text import one_line
+from sky_jupyter.commands.verbs.deleting import chosen_patterns, question_about_data
 from sky_jupyter.commands.verbs.shared import YES
 from sky_jupyter.commands.verbs.tasks import CONFIG, read_config
-from sky_jupyter.commands.views import Column, Table
+from sky_jupyter.commands.views import Column, Table, moment
 from sky_jupyter.errors import NotFound, Run, UsageError
 
 if TYPE_CHECKING:
@@ -68,14 +69,14 @@ def _list(front: Frontend, args: Arguments) -> list[VolumeInfo]:
 def _delete(front: Frontend, args: Arguments) -> None:
     from sky_jupyter.client.volumes import delete_volume
 
-    args.refuse_together(ALL, CHOSEN)
-    if not (patterns := ["*"] if args.has(ALL) else args.all(CHOSEN)):
-        raise UsageError("`volumes delete` needs a VOLUME, or --all.", fix=Run("volumes", "ls"))
+    patterns = chosen_patterns(args, CHOSEN, ALL, listed_by="ls")
     if not (chosen := _matching(_list(front, args), patterns)):
         front.say("No volume matches.")
         return
     if not args.has(YES):
-        front.confirm(_question(chosen))
+        made = [each.name for each in chosen if not each.use_existing]
+        taken = [each.name for each in chosen if each.use_existing]
+        front.confirm(question_about_data(made, taken, release="let go of"))
     for volume in chosen:
         if delete_volume(front.client, volume.name, read_config(args)).use_existing:
             front.say(f"Let go of volume {volume.name}. Its claim and data are kept.")
@@ -91,14 +92,6 @@ def _matching(volumes: list[VolumeInfo], patterns: list[str]) -> list[VolumeInfo
     return [v for v in volumes if any(fnmatch.fnmatchcase(v.name, each) for each in patterns)]
 
 
-def _question(volumes: list[VolumeInfo]) -> str:
-    made = ", ".join(each.name for each in volumes if not each.use_existing)
-    taken = ", ".join(each.name for each in volumes if each.use_existing)
-    parts = [made and f"delete {made}, with all the data", taken and f"let go of {taken}"]
-    question = ", and ".join(filter(None, parts))
-    return f"{question[0].upper()}{question[1:]}?"
-
-
 _TABLE = Table(
     Column("Name"),
     Column("Status"),
@@ -109,12 +102,7 @@ _TABLE = Table(
     Column("Namespace", verbose=True),
     Column("Class", lambda volume: volume.storage_class, verbose=True),
     Column("Made", lambda volume: "elsewhere" if volume.use_existing else "here", verbose=True),
-    Column(
-        "Created",
-        lambda volume: ago(volume.created_at),
-        verbose=True,
-        lasting=lambda volume: timestamp(volume.created_at),
-    ),
+    moment("Created", "created_at", verbose=True),
     Column("Reason", sparse=True),
     empty="No volumes.",
 )

@@ -13,11 +13,12 @@ from sky_jupyter.commands.task_flags import TASK_FLAGS
 from sky_jupyter.commands.task_input import has_task, read_tasks
 from sky_jupyter.commands.verbs import tasks
 from sky_jupyter.commands.verbs.autostop import SEND_CREDENTIALS
+from sky_jupyter.commands.verbs.deleting import PURGE, chosen_patterns, take_down
 from sky_jupyter.commands.verbs.jobs import NO_FOLLOW, TAIL
 from sky_jupyter.commands.verbs.others import USER, WHOSE
-from sky_jupyter.commands.verbs.shared import ASYNC, YES, see_through
+from sky_jupyter.commands.verbs.shared import ASYNC, YES, submitting, waiting
 from sky_jupyter.commands.views import LiveTable, Section
-from sky_jupyter.errors import Run, UsageError
+from sky_jupyter.errors import UsageError
 
 if TYPE_CHECKING:
     from sky_jupyter.client.worker_pools import Applying, WorkerPools
@@ -47,7 +48,6 @@ DETACH = Flag("-d --detach-run", "Return once it is recorded.")
 LISTED = Param("POOL", "Names or globs. By default, all.", Kind.POOL, not_blank, repeats=True)
 CHOSEN = Param("POOL", "Names or globs.", Kind.POOL, not_blank, repeats=True)
 ALL = Flag("-a --all", "Every pool.")
-PURGE = Flag("-p --purge", "Forget it even if a provider cannot confirm that its nodes are gone.")
 ONE = Param("POOL", "The pool.", Kind.POOL, not_blank, required=True)
 WORKER = Param(
     "WORKER", "A worker's id. By default, one that failed, or the newest.", convert=whole_number(1)
@@ -71,7 +71,7 @@ def _apply(front: Frontend, args: Arguments) -> None:
         task = read_tasks(front, args).only_task()
     elif flag := next((each for each in (MODE, *_TASK_FLAGS) if args.has(each)), None):
         raise UsageError(f"{flag.name} is for a task, and none is given.", fix="Add its file.")
-    with front.transferring() as progress:
+    with submitting(front, "jobs", "pool", "status") as progress:
         applied = pools_of(front).apply(
             task,
             args.get(NAME),
@@ -87,7 +87,7 @@ def _apply(front: Frontend, args: Arguments) -> None:
         show_dry_run(front, args, applied)
         return
     for notice in applied.notices:
-        front.say(notice.message)
+        front.say(notice.describe(front.prefix))
     if args.has(DETACH) or args.has(ASYNC):
         name = applied.items[0].name
         front.say(f"Pool {name} is recorded: {front.spell('jobs', 'pool', 'status', name)}")
@@ -105,11 +105,8 @@ def _follow(front: Frontend, applying: Applying) -> None:
             said.add(line)
             front.say(line)
 
-    try:
+    with waiting(front):
         (pool,) = applying.wait(on_change=report)
-    except KeyboardInterrupt:
-        front.say("Stopped waiting. The broker carries on with the request.")
-        raise
     # Those that are no longer wanted may not have gone yet.
     ready = min(pool_views.ready_workers(pool), pool.target_workers)
     front.say(
@@ -119,27 +116,9 @@ def _follow(front: Frontend, applying: Applying) -> None:
 
 
 def _down(front: Frontend, args: Arguments) -> None:
-    args.refuse_together(ALL, CHOSEN)
-    names, pools = ["*"] if args.has(ALL) else args.all(CHOSEN), pools_of(front)
-    if not names:
-        fix = Run("jobs", "pool", "status")
-        raise UsageError("`jobs pool down` needs a POOL, or --all.", fix=fix)
-    if front.can_ask and not args.has(YES) and (matches := pools.status(names)):
-        # Delete what the question named, not what a glob matches by the time it is answered.
-        names = [pool.name for pool in matches]
-        front.confirm(f"Delete {', '.join(names)} with every worker, and cancel the jobs there?")
-    operation = pools.down(names, purge=args.has(PURGE))
-    if not operation.items:
-        front.say("No pool matches.")
-        return
-    see_through(
-        front,
-        args,
-        operation,
-        name_of=lambda pool: pool.name,
-        doing="Deleting",
-        outcome=lambda pool: f"Pool {pool.name} is deleted.",
-    )
+    names = chosen_patterns(args, CHOSEN, ALL, listed_by="status")
+    loss = "with every worker, and cancel the jobs there"
+    take_down(front, args, pools_of(front), names, noun="pool", loss=loss)
 
 
 def _logs(front: Frontend, args: Arguments) -> None:
