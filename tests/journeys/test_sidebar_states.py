@@ -244,6 +244,23 @@ def test_a_notification_shows_names_and_reasons_as_text(stream):
     expect(toast).to_contain_text(f"Job 9 ({HOSTILE}) on c1 failed. <b>[x](y)</b>")
 
 
+def test_a_change_shows_while_the_user_types_on_and_after_the_last_key(stream):
+    page = stream.page
+    page.evaluate("""() => {
+      const editor = Object.assign(document.createElement('div'), {className: 'cm-editor'});
+      document.body.append(editor);
+      window.press = () => editor.dispatchEvent(new KeyboardEvent('keydown', {key: 'a'}));
+      press();
+      window.typing = setInterval(press, 20);
+    }""")
+    stream.send(fleet.change(fleet.cluster(1, reason="While typing.")))
+    expect(stream.sidebar).to_contain_text("While typing.")
+
+    change = fleet.change(fleet.cluster(1, reason="Afterwards.")).decode()
+    page.evaluate("text => { clearInterval(typing); press(); deliver(text) }", change)
+    expect(stream.sidebar).to_contain_text("Afterwards.")
+
+
 def test_a_refused_action_shows_the_brokers_reason(stream):
     stream.send(fleet.snapshot([fleet.cluster(1, name="unknown")], []))
     stream.sidebar.get_by_role("button", name="Stop unknown").click()

@@ -1,14 +1,13 @@
-import { showErrorMessage } from '@jupyterlab/apputils';
 import { deleteIcon, stopIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import type { Api } from '../api/client';
 import type { Benchmark, Candidate } from '../api/records';
-import { Asked } from '../fleet/Asked';
-import { useFetched } from '../fleet/fetched';
+import { AskedList } from '../panel/Asked';
 import { useSky } from '../panel/context';
-import { Facts, IconButton, matches, NoMatch, PagedList, Reason, Status } from '../panel/controls';
-import { confirm, keepFocusInPanel } from '../panel/lifecycle';
+import { Facts, IconButton, Reason, Status } from '../panel/controls';
+import { useFetchedOn } from '../panel/fetched';
+import { remove } from '../panel/removal';
 import { count, dollars } from '../panel/words';
 
 const PAGE_SIZE = 5;
@@ -21,14 +20,8 @@ const CANDIDATE_CLUSTER = /-[0-9a-f]{6}-\d+$/;
 export function useHasBenchmarks(): boolean {
   const { store } = useSky();
   const names = [...store.clusters.values()].map(({ name }) => name);
-  const canAsk = store.isLoaded && !store.problem && store.mayUse;
-  const occasion = canAsk ? names.filter((name) => CANDIDATE_CLUSTER.test(name)).join() : null;
-  const { items, refresh } = useFetched<Benchmark>('/benchmarks');
-  React.useEffect(() => {
-    if (occasion !== null) {
-      refresh();
-    }
-  }, [occasion, refresh]);
+  const occasion = names.filter((name) => CANDIDATE_CLUSTER.test(name)).join();
+  const { items } = useFetchedOn<Benchmark>('/benchmarks', store.mayUse ? occasion : null);
   return Boolean(items?.length);
 }
 
@@ -37,17 +30,16 @@ export function Benchmarks({ filter }: { filter: string }) {
   // A candidate's every turn is one of a cluster or of a job.
   const occasion = [store.clusters.size, store.activeJobs.size].join();
   return (
-    <Asked<Benchmark> route="/benchmarks" noun="benchmarks" empty={EMPTY} occasion={occasion}>
-      {(benchmarks, refresh) => {
-        const shown = benchmarks.filter((it) => matches(filter, it.name, it.status));
-        const row = (it: Benchmark) => <Row key={it.id} benchmark={it} onChange={refresh} />;
-        return shown.length ? (
-          <PagedList label="All benchmarks" items={shown} pageSize={PAGE_SIZE} row={row} />
-        ) : (
-          <NoMatch />
-        );
-      }}
-    </Asked>
+    <AskedList<Benchmark>
+      route="/benchmarks"
+      noun="benchmarks"
+      empty={EMPTY}
+      occasion={occasion}
+      filter={filter}
+      texts={(it) => [it.name, it.status]}
+      pageSize={PAGE_SIZE}
+      row={(it, refresh) => <Row key={it.id} benchmark={it} onChange={refresh} />}
+    />
   );
 }
 
@@ -64,7 +56,7 @@ function Row({ benchmark, onChange }: { benchmark: Benchmark; onChange: () => vo
         <IconButton
           icon={isOver ? deleteIcon : stopIcon}
           label={`${isOver ? 'Delete' : 'End'} benchmark ${name}`}
-          onClick={({ detail }) => detail < 2 && void end(api, benchmark).then(onChange)}
+          onClick={({ detail }) => detail < 2 && void end(api, benchmark, onChange)}
         />
       </div>
       <Facts>
@@ -110,24 +102,19 @@ function Bar({ of, among, measure }: BarProps) {
   );
 }
 
-async function end(api: Api, { id, name, status }: Benchmark): Promise<void> {
+function end(api: Api, { id, name, status }: Benchmark, onChange: () => void): Promise<void> {
+  const isOver = status === 'FINISHED';
   const route = `/benchmarks/${encodeURIComponent(name)}`;
-  const [verb, body, method, path] =
-    status === 'FINISHED'
-      ? ['Delete', 'Its results are forgotten.', 'DELETE', route]
-      : ['End', 'Its clusters are deleted. Its results are kept.', 'POST', `${route}/down`];
-  if (!(await confirm(`${verb} benchmark ${name}?`, body, verb, 'Cancel'))) {
-    return;
-  }
-  keepFocusInPanel();
-  try {
-    // The list may be old, and the name may since have gone to another benchmark.
-    const now = await api.request<Benchmark[]>('GET', '/benchmarks');
-    if (!now.some((each) => each.id === id)) {
-      throw new Error(`Benchmark ${name} has been deleted meanwhile. Nothing was changed.`);
-    }
-    await api.request(method, path);
-  } catch (error) {
-    await showErrorMessage(`Could not ${verb.toLowerCase()} ${name}`, (error as Error).message);
-  }
+  return remove<Benchmark>(api, {
+    verb: isOver ? 'Delete' : 'End',
+    noun: 'benchmark',
+    name,
+    consequence: isOver
+      ? 'Its results are forgotten.'
+      : 'Its clusters are deleted. Its results are kept.',
+    route: '/benchmarks',
+    isSame: (listed) => listed.id === id,
+    request: isOver ? ['DELETE', route] : ['POST', `${route}/down`],
+    onChange,
+  });
 }

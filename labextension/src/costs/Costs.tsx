@@ -1,9 +1,9 @@
-import { refreshIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import type { Budget, Cost } from '../api/records';
-import { Since } from '../panel/clock';
-import { Facts, IconButton, matches, PagedList, Warning } from '../panel/controls';
+import { AskedWhen } from '../panel/Asked';
+import { Facts, Warning } from '../panel/controls';
+import { matches, PagedList } from '../panel/lists';
 import { dollars } from '../panel/words';
 import { Left, useBill } from './spend';
 
@@ -34,23 +34,13 @@ export function Costs({ filter }: { filter: string }) {
   const total = days.items?.reduce((sum, it) => sum + it.cost_usd, 0);
   return (
     <>
-      <div className="sky-panel-line sky-panel-asked">
-        <span className="sky-panel-node">
-          {days.at ? (
-            <>
-              Asked <Since time={days.at} units={1} /> ago
-            </>
-          ) : (
-            'Asking…'
-          )}
-        </span>
-        <IconButton
-          icon={refreshIcon}
-          label="Refresh costs"
-          onClick={() => asked.forEach((it) => it.refresh())}
-        />
-      </div>
-      <div role="status">{problem && <p className="sky-panel-problem">{problem}</p>}</div>
+      <AskedWhen
+        noun="costs"
+        at={days.at}
+        isBusy={!days.at && !problem}
+        problem={problem}
+        refresh={() => asked.forEach((it) => it.refresh())}
+      />
       <div className="sky-costs">
         {budgets.items?.map((it) => (
           <BudgetRow key={it.name} budget={it} at={budgets.at!} />

@@ -1,9 +1,9 @@
 import * as React from 'react';
 
 import type { Budget, Cluster } from '../api/records';
-import { useFetched } from '../fleet/fetched';
 import { useNow } from '../panel/clock';
 import { useSky } from '../panel/context';
+import { useFetchedOn, type Fetched } from '../panel/fetched';
 import { dollars } from '../panel/words';
 
 /** A cluster, or a managed job with all of its clusters. */
@@ -41,17 +41,9 @@ export function Left({ budget, at }: { budget: Budget; at: number }) {
 }
 
 /** No event tells of budgets or of past costs, but whatever moves them changes a paid cluster. */
-export function useBill<T>(route: string): ReturnType<typeof useFetched<T>> {
+export function useBill<T>(route: string): Fetched<T> {
   const { store } = useSky();
   const paid = [...store.clusters.values()].filter(hasCost);
   const marks = paid.map((it) => [it.id, it.billing_since, it.budget_deadline]);
-  const occasion = store.isLoaded && !store.problem ? marks.join() : null;
-  const answer = useFetched<T>(route);
-  const { refresh } = answer;
-  React.useEffect(() => {
-    if (occasion !== null) {
-      refresh();
-    }
-  }, [occasion, refresh]);
-  return answer;
+  return useFetchedOn<T>(route, marks.join());
 }

@@ -1,11 +1,10 @@
 import * as React from 'react';
 
 import type { Accelerator } from '../api/records';
-import { Caret, Facts, matches, NoMatch, PagedList, Reason } from '../panel/controls';
+import { Asked } from '../panel/Asked';
+import { Facts, NameToggle, Reason } from '../panel/controls';
+import { matches, NoMatch, PagedList } from '../panel/lists';
 import { count } from '../panel/words';
-import { Asked } from './Asked';
-
-const PAGE_SIZE = 20;
 
 export function Gpus({ filter }: { filter: string }) {
   return (
@@ -29,9 +28,7 @@ function Kinds({ all, filter }: { all: Accelerator[]; filter: string }) {
             </p>
           ),
       )}
-      {kinds.length > 0 && (
-        <PagedList label="All GPUs" items={kinds} pageSize={PAGE_SIZE} row={row} />
-      )}
+      {kinds.length > 0 && <PagedList label="All GPUs" items={kinds} row={row} />}
       {kinds.length === 0 && found.length > 0 && <NoMatch />}
     </>
   );
@@ -54,10 +51,7 @@ function KindRow({ nodes }: { nodes: Accelerator[] }) {
   return (
     <li className="sky-panel-row sky-panel-kind">
       <div className="sky-panel-line">
-        <button className="sky-panel-name" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
-          <Caret isOpen={isOpen} />
-          <span>{name}</span>
-        </button>
+        <NameToggle name={name} isOpen={isOpen} setOpen={setOpen} />
         <span className="sky-panel-stock">{stock(nodes)}</span>
       </div>
       <Facts>
@@ -70,7 +64,6 @@ function KindRow({ nodes }: { nodes: Accelerator[] }) {
           <PagedList
             label={`Nodes with ${name}`}
             items={[...nodes].sort((a, b) => (b.free ?? 0) - (a.free ?? 0))}
-            pageSize={PAGE_SIZE}
             row={(each, index) => <NodeRow key={index} node={each} />}
           />
         </div>

@@ -1,30 +1,25 @@
-import { showErrorMessage } from '@jupyterlab/apputils';
 import { closeIcon, deleteIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import type { Api } from '../api/client';
 import type { Volume } from '../api/records';
+import { AskedList } from '../panel/Asked';
 import { useSky } from '../panel/context';
-import { Facts, IconButton, matches, NoMatch, PagedList, Reason, Status } from '../panel/controls';
-import { confirm, keepFocusInPanel } from '../panel/lifecycle';
-import { Asked } from './Asked';
+import { Facts, IconButton, Reason, Status } from '../panel/controls';
+import { remove } from '../panel/removal';
 
-const PAGE_SIZE = 20;
 const EMPTY = 'No volumes. Make one with %sky volumes apply.';
 
 export function Volumes({ filter }: { filter: string }) {
   return (
-    <Asked<Volume> route="/volumes" noun="volumes" empty={EMPTY}>
-      {(volumes, refresh) => {
-        const shown = volumes.filter((it) => matches(filter, it.name, it.status));
-        const row = (it: Volume) => <VolumeRow key={it.name} volume={it} onChange={refresh} />;
-        return shown.length ? (
-          <PagedList label="All volumes" items={shown} pageSize={PAGE_SIZE} row={row} />
-        ) : (
-          <NoMatch />
-        );
-      }}
-    </Asked>
+    <AskedList<Volume>
+      route="/volumes"
+      noun="volumes"
+      empty={EMPTY}
+      filter={filter}
+      texts={(it) => [it.name, it.status]}
+      row={(it, refresh) => <VolumeRow key={it.name} volume={it} onChange={refresh} />}
+    />
   );
 }
 
@@ -59,24 +54,19 @@ function VolumeRow({ volume, onChange }: { volume: Volume; onChange: () => void 
   );
 }
 
-async function deleteVolume(api: Api, volume: Volume, onChange: () => void): Promise<void> {
-  const { name, created_at } = volume;
-  const [verb, body] = volume.use_existing
-    ? ['Let go of', 'It was made elsewhere, so its claim and data are kept.']
-    : ['Delete', 'The data on it is deleted for good.'];
-  if (!(await confirm(`${verb} volume ${name}?`, body, verb.replace(' of', ''), 'Cancel'))) {
-    return;
-  }
-  keepFocusInPanel();
-  try {
-    // The list may be old, and the name may since have gone to another volume.
-    const now = await api.request<Volume[]>('GET', '/volumes');
-    if (!now.some((each) => each.name === name && each.created_at === created_at)) {
-      throw new Error(`Volume ${name} has been deleted meanwhile. Nothing was changed.`);
-    }
-    await api.request('POST', '/volumes/delete', { name });
-  } catch (error) {
-    await showErrorMessage(`Could not ${verb.toLowerCase()} ${name}`, (error as Error).message);
-  }
-  onChange();
+function deleteVolume(api: Api, volume: Volume, onChange: () => void): Promise<void> {
+  const { name, created_at, use_existing } = volume;
+  return remove<Volume>(api, {
+    verb: use_existing ? 'Let go of' : 'Delete',
+    yes: use_existing ? 'Let go' : 'Delete',
+    noun: 'volume',
+    name,
+    consequence: use_existing
+      ? 'It was made elsewhere, so its claim and data are kept.'
+      : 'The data on it is deleted for good.',
+    route: '/volumes',
+    isSame: (listed) => listed.name === name && listed.created_at === created_at,
+    request: ['POST', '/volumes/delete', { name }],
+    onChange,
+  });
 }

@@ -1,8 +1,6 @@
-import * as React from 'react';
-
 import type { Provider } from '../api/records';
 import { useSky } from '../panel/context';
-import { useFetched } from './fetched';
+import { useFetchedOn } from '../panel/fetched';
 
 /**
  * The enabled providers, which the broker knows without contacting any. No event tells of a
@@ -11,12 +9,5 @@ import { useFetched } from './fetched';
 export function useProviders(): Provider[] {
   const { store } = useSky();
   const infras = new Set([...store.clusters.values()].map(({ infra }) => infra));
-  const occasion = store.isLoaded && !store.problem ? [...infras].sort().join() : null;
-  const { items, refresh } = useFetched<Provider>('/providers');
-  React.useEffect(() => {
-    if (occasion !== null) {
-      refresh();
-    }
-  }, [occasion, refresh]);
-  return items ?? [];
+  return useFetchedOn<Provider>('/providers', [...infras].sort().join()).items ?? [];
 }

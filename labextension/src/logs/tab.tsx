@@ -2,6 +2,7 @@ import { listIcon, ReactWidget } from '@jupyterlab/ui-components';
 import type { Message } from '@lumino/messaging';
 import React from 'react';
 
+import { paced } from '../pacing';
 import { Footer, Notices, Toolbar } from './chrome';
 import { Feed, type FeedStatus } from './feed';
 import { Indexer } from './indexer';
@@ -23,8 +24,7 @@ export class LogTab extends ReactWidget {
   /** As of the last paint, so that the tab never says "Complete" over unfinished text. */
   private status: FeedStatus = { state: 'connecting', problem: '', job: null, lostBytes: 0 };
   private frame = 0;
-  private outputTimer = 0;
-  private outputPaintedAt = 0;
+  private readonly showOutput = paced(OUTPUT_PAINT_MS, () => this.invalidate());
 
   constructor(readonly source: LogSource) {
     super();
@@ -48,7 +48,6 @@ export class LogTab extends ReactWidget {
     this.feed.stop();
     this.resizes.disconnect();
     cancelAnimationFrame(this.frame);
-    clearTimeout(this.outputTimer);
     super.dispose();
   }
 
@@ -95,13 +94,8 @@ export class LogTab extends ReactWidget {
     if (this.feed.job) {
       this.title.label = this.title.caption = this.source.title(this.feed.job);
     }
-    if (!this.outputTimer && this.isVisible) {
-      const pause = this.outputPaintedAt + OUTPUT_PAINT_MS - performance.now();
-      this.outputTimer = window.setTimeout(() => {
-        this.outputTimer = 0;
-        this.outputPaintedAt = performance.now();
-        this.invalidate();
-      }, pause);
+    if (this.isVisible) {
+      this.showOutput();
     }
   }
 
@@ -119,7 +113,8 @@ export class LogTab extends ReactWidget {
       const { state, problem, job, lostBytes } = this.feed;
       this.status = { state, problem, job, lostBytes };
       this.view.paint();
-      this.update();
+      // Not `update()`, which would cost another frame.
+      this.onUpdateRequest(ReactWidget.Msg.UpdateRequest);
     }
   }
 

@@ -4,18 +4,9 @@ import * as React from 'react';
 import type { ManagedJob } from '../api/managedRecords';
 import { spent } from '../costs/spend';
 import { useSky } from '../panel/context';
-import {
-  CommandButton,
-  Facts,
-  matches,
-  NameToggle,
-  NoMatch,
-  OfferedButton,
-  PagedList,
-  Reason,
-  Status,
-} from '../panel/controls';
+import { CommandButton, Facts, NameToggle, OfferedButton, Reason, Status } from '../panel/controls';
 import { Timing } from '../panel/Jobs';
+import { FilteredList } from '../panel/lists';
 import { MenuButton } from '../panel/MenuButton';
 import { NotebookLink } from '../panel/NotebookLink';
 import { duration, price } from '../panel/words';
@@ -24,20 +15,21 @@ import { Stages } from './Stages';
 import { Timeline } from './Timeline';
 import { managedTitle, progress, recoveries } from './words';
 
-const PAGE_SIZE = 20;
 const MENU = [
   [ManagedCommands.log, ManagedCommands.controllerLog, ManagedCommands.timeline],
   [ManagedCommands.recover, ManagedCommands.cancel, ManagedCommands.forceCancel],
 ];
 
 export function ManagedJobs({ filter }: { filter: string }) {
-  const all = useSky().store.managed.all();
-  const jobs = filter ? all.filter((it) => matches(filter, it.name, it.status, it.pool)) : all;
-  const row = (job: ManagedJob) => <JobRow key={job.uid} job={job} />;
-  return jobs.length ? (
-    <PagedList label="All managed jobs" items={jobs} pageSize={PAGE_SIZE} row={row} />
-  ) : (
-    <NoMatch />
+  const { store } = useSky();
+  return (
+    <FilteredList
+      noun="managed jobs"
+      items={store.managed.all()}
+      filter={filter}
+      texts={(it) => [it.name, it.status, it.pool]}
+      row={(it) => <JobRow key={it.uid} job={it} />}
+    />
   );
 }
 

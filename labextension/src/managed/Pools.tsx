@@ -5,32 +5,24 @@ import type { Worker, WorkerPool } from '../api/managedRecords';
 import { spent } from '../costs/spend';
 import { ClusterMenu } from '../panel/ClusterMenu';
 import { useSky } from '../panel/context';
-import {
-  Facts,
-  matches,
-  NameToggle,
-  NoMatch,
-  OfferedButton,
-  PagedList,
-  Reason,
-  Status,
-} from '../panel/controls';
+import { Facts, NameToggle, OfferedButton, Reason, Status } from '../panel/controls';
+import { FilteredList, PagedList } from '../panel/lists';
 import { NotebookLink } from '../panel/NotebookLink';
 import { count, price, priceOrFree } from '../panel/words';
 import { ManagedCommands } from './ids';
 
-const PAGE_SIZE = 20;
 const WORKERS_PAGE_SIZE = 5;
 
 export function Pools({ filter }: { filter: string }) {
-  const pools = [...useSky().store.pools.values()]
-    .filter((it) => matches(filter, it.name, it.status))
-    .sort((a, b) => b.created_at - a.created_at);
-  const row = (pool: WorkerPool) => <PoolRow key={pool.id} pool={pool} />;
-  return pools.length ? (
-    <PagedList label="All pools" items={pools} pageSize={PAGE_SIZE} row={row} />
-  ) : (
-    <NoMatch />
+  const { store } = useSky();
+  return (
+    <FilteredList
+      noun="pools"
+      items={store.allPools()}
+      filter={filter}
+      texts={(it) => [it.name, it.status]}
+      row={(it) => <PoolRow key={it.id} pool={it} />}
+    />
   );
 }
 

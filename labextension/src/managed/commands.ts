@@ -31,7 +31,7 @@ const STAGES: Subjects<{ job: ManagedJob; stage: Stage }> = {
 const POOLS: Subjects<WorkerPool> = {
   noun: 'pool',
   argument: 'pool',
-  all: ({ store }) => [...store.pools.values()],
+  all: ({ store }) => store.allPools(),
   find: ({ store }, name) => store.poolNamed(name),
   title: (pool) => `pool ${pool.name}`,
 };

@@ -6,34 +6,26 @@ import { spent } from '../costs/spend';
 import { Since, Until } from './clock';
 import { ClusterMenu } from './ClusterMenu';
 import { useSky } from './context';
-import {
-  CommandButton,
-  Facts,
-  matches,
-  NameToggle,
-  NoMatch,
-  OfferedButton,
-  PagedList,
-  Reason,
-  Status,
-} from './controls';
+import { CommandButton, Facts, NameToggle, OfferedButton, Reason, Status } from './controls';
 import { PanelCommands } from './ids';
 import { JobRow } from './Jobs';
+import { FilteredList, PagedList } from './lists';
 import { NotebookLink } from './NotebookLink';
 import { isRunning, mayBill } from './store';
 import { duration, price, priceOrFree } from './words';
 
-const PAGE_SIZE = 20;
 const INNER_PAGE_SIZE = 5;
 
 export function Clusters({ filter }: { filter: string }) {
   const { store } = useSky();
-  const clusters = store.ownClusters().filter((it) => matches(filter, it.name, it.status));
-  const row = (it: Cluster) => <ClusterRow key={it.id} cluster={it} jobs={store.jobsOf(it)} />;
-  return clusters.length ? (
-    <PagedList label="All clusters" items={clusters} pageSize={PAGE_SIZE} row={row} />
-  ) : (
-    <NoMatch />
+  return (
+    <FilteredList
+      noun="clusters"
+      items={store.ownClusters()}
+      filter={filter}
+      texts={(it) => [it.name, it.status]}
+      row={(it) => <ClusterRow key={it.id} cluster={it} jobs={store.jobsOf(it)} />}
+    />
   );
 }
 

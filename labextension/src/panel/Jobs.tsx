@@ -4,21 +4,22 @@ import * as React from 'react';
 import { hasEnded, type Job } from '../api/records';
 import { Since } from './clock';
 import { useSky } from './context';
-import { CommandButton, Facts, matches, NoMatch, PagedList, Reason, Status } from './controls';
+import { CommandButton, Facts, Reason, Status } from './controls';
 import { PanelCommands } from './ids';
+import { FilteredList } from './lists';
 import { NotebookLink } from './NotebookLink';
 import { duration, jobTitle } from './words';
 
-const PAGE_SIZE = 20;
-
 export function Jobs({ filter }: { filter: string }) {
-  const all = useSky().store.allJobs();
-  const jobs = filter ? all.filter((it) => matches(filter, it.name, it.cluster, it.status)) : all;
-  const row = (job: Job) => <JobRow key={job.uid} job={job} namesCluster />;
-  return jobs.length ? (
-    <PagedList label="All jobs" items={jobs} pageSize={PAGE_SIZE} row={row} />
-  ) : (
-    <NoMatch />
+  const { store } = useSky();
+  return (
+    <FilteredList
+      noun="jobs"
+      items={store.allJobs()}
+      filter={filter}
+      texts={(it) => [it.name, it.cluster, it.status]}
+      row={(it) => <JobRow key={it.uid} job={it} namesCluster />}
+    />
   );
 }
 

@@ -12,6 +12,7 @@ import { Everybody } from '../team/Everybody';
 import { Clock } from './clock';
 import { useSky } from './context';
 import { Caret, CommandButton } from './controls';
+import { FilterBox } from './lists';
 import { ASKED_SECTIONS, SECTIONS, type Section } from './sections';
 import { price, totals } from './words';
 
@@ -55,13 +56,7 @@ function Own() {
         <>
           <Summary paid={paid} budgets={budgets.items ?? []} at={budgets.at ?? 0} />
           <div className="sky-panel-toolbar">
-            <input
-              type="search"
-              aria-label="Filter by name or status"
-              placeholder="Filter by name or status"
-              value={filter}
-              onChange={(event) => setFilter(event.target.value)}
-            />
+            <FilterBox label="Filter by name or status" value={filter} onChange={setFilter} />
             <CommandButton icon={addIcon} label="Launch…" command={CommandIds.openLaunchForm} />
           </div>
         </>

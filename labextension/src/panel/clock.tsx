@@ -1,5 +1,6 @@
 import * as React from 'react';
 
+import { betweenKeys } from '../pacing';
 import { duration } from './words';
 
 const now = () => Date.now() / 1000;
@@ -9,7 +10,8 @@ const Tick = React.createContext(0);
 export function Clock({ children }: React.PropsWithChildren) {
   const [tick, setTick] = React.useState(0);
   React.useEffect(() => {
-    const timer = setInterval(() => document.hidden || setTick(now()), 1000);
+    const advance = () => void betweenKeys().then(() => setTick(now()));
+    const timer = setInterval(() => document.hidden || advance(), 1000);
     return () => clearInterval(timer);
   }, []);
   return <Tick.Provider value={tick}>{children}</Tick.Provider>;

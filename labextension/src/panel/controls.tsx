@@ -78,41 +78,6 @@ export function Reason({ text }: { text: string | null }) {
   return text ? <div className="sky-panel-reason">{text}</div> : null;
 }
 
-interface PagedListProps<T> {
-  label: string;
-  items: readonly T[];
-  pageSize: number;
-  /** Returns an `li` with a key. */
-  row: (item: T, index: number) => React.ReactElement;
-}
-
-/** Renders a page of rows however many there are, and more when asked. */
-export function PagedList<T>({ label, items, pageSize, row }: PagedListProps<T>) {
-  const [limit, setLimit] = React.useState(pageSize);
-  const left = items.length - limit;
-  return (
-    <>
-      <ul aria-label={label}>{items.slice(0, limit).map(row)}</ul>
-      {left > 0 && (
-        <button
-          className="sky-panel-link sky-panel-more"
-          onClick={() => setLimit(limit + pageSize)}
-        >
-          Show {Math.min(left, pageSize)} more{left > pageSize && ` of ${left}`}
-        </button>
-      )}
-    </>
-  );
-}
-
-export function NoMatch() {
-  return <p className="sky-panel-hint">Nothing matches the filter.</p>;
-}
-
-export function matches(filter: string, ...texts: (string | null)[]): boolean {
-  return texts.some((text) => text?.toLowerCase().includes(filter));
-}
-
 interface NameToggleProps {
   name: string;
   number?: number;

@@ -10,6 +10,7 @@ import {
   type Service,
 } from '../api/records';
 import { Ledger } from '../managed/ledger';
+import { paced } from '../pacing';
 
 // Short enough that a change shows within 100 ms, and a flood still renders only so often.
 const BATCH_MS = 40;
@@ -55,8 +56,7 @@ export class Store {
   private readonly jobsByCluster = new Map<string, Map<string, Job>>();
   private readonly sortedJobs = new Map<string, readonly Job[]>();
   private readonly deletedClusters = new Set<string>();
-  private isBatching = false;
-  private announcedAt = -Infinity;
+  private readonly announce = paced(BATCH_MS, () => this.changed.emit());
 
   /** A viewer changes nothing, and reads no logs or files. */
   get mayUse(): boolean {
@@ -153,6 +153,11 @@ export class Store {
     return [...this.clusters.values()].find((cluster) => cluster.name === name);
   }
 
+  /** The newest first. */
+  allPools(): WorkerPool[] {
+    return [...this.pools.values()].sort((a, b) => b.created_at - a.created_at);
+  }
+
   poolNamed(name: string): WorkerPool | undefined {
     return [...this.pools.values()].find((pool) => pool.name === name);
   }
@@ -220,21 +225,6 @@ export class Store {
     }
     this.activeJobs.delete(job.uid);
     this.endedJobs.set(job.uid, job);
-  }
-
-  private announce(): void {
-    if (this.isBatching) {
-      return;
-    }
-    this.isBatching = true;
-    setTimeout(
-      () => {
-        this.isBatching = false;
-        this.announcedAt = performance.now();
-        this.changed.emit();
-      },
-      Math.max(0, this.announcedAt + BATCH_MS - performance.now()),
-    );
   }
 }
 

@@ -2,11 +2,12 @@ import { closeIcon, undoIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import type { Cluster, Replica, Service, Version } from '../api/records';
-import { Since } from '../panel/clock';
 import { spent } from '../costs/spend';
+import { Since } from '../panel/clock';
 import { ClusterMenu } from '../panel/ClusterMenu';
 import { useSky } from '../panel/context';
-import { Facts, OfferedButton, PagedList, Reason, Status } from '../panel/controls';
+import { Facts, OfferedButton, Reason, Status } from '../panel/controls';
+import { PagedList } from '../panel/lists';
 import { price, priceOrFree } from '../panel/words';
 import { ServiceCommands } from './ids';
 import type { Part } from './lifecycle';

@@ -4,17 +4,8 @@ import * as React from 'react';
 import type { Service } from '../api/records';
 import { chartIcon } from '../metrics/icon';
 import { useSky } from '../panel/context';
-import {
-  Facts,
-  matches,
-  NameToggle,
-  NoMatch,
-  OfferedButton,
-  PagedList,
-  Reason,
-  Status,
-  Warning,
-} from '../panel/controls';
+import { Facts, NameToggle, OfferedButton, Reason, Status, Warning } from '../panel/controls';
+import { FilteredList } from '../panel/lists';
 import { MenuButton } from '../panel/MenuButton';
 import { NotebookLink } from '../panel/NotebookLink';
 import { priceOrFree } from '../panel/words';
@@ -22,7 +13,6 @@ import { Details } from './Details';
 import { ServiceCommands } from './ids';
 import { readiness, update } from './words';
 
-const PAGE_SIZE = 20;
 const MENU = [
   [ServiceCommands.open, ServiceCommands.copyUrl, ServiceCommands.share],
   [ServiceCommands.traffic, ServiceCommands.controllerLog, ServiceCommands.balancerLog],
@@ -31,13 +21,15 @@ const MENU = [
 ];
 
 export function Services({ filter }: { filter: string }) {
-  const all = useSky().store.allServices();
-  const services = all.filter((it) => matches(filter, it.name, it.status));
-  const row = (service: Service) => <ServiceRow key={service.id} service={service} />;
-  return services.length ? (
-    <PagedList label="All services" items={services} pageSize={PAGE_SIZE} row={row} />
-  ) : (
-    <NoMatch />
+  const { store } = useSky();
+  return (
+    <FilteredList
+      noun="services"
+      items={store.allServices()}
+      filter={filter}
+      texts={(it) => [it.name, it.status]}
+      row={(it) => <ServiceRow key={it.id} service={it} />}
+    />
   );
 }
 

@@ -3,13 +3,13 @@ import * as React from 'react';
 
 import { download } from '../api/download';
 import type { Bucket, BucketObject } from '../api/records';
-import { Asked } from '../fleet/Asked';
+import { Asked } from '../panel/Asked';
 import { useSky } from '../panel/context';
-import { Icon, IconButton, PagedList } from '../panel/controls';
+import { Icon, IconButton } from '../panel/controls';
+import { PagedList } from '../panel/lists';
 import { byteSize, count } from '../panel/words';
 import { copy } from '../services/clipboard';
 
-const PAGE_SIZE = 20;
 const MAX_LISTED = 1000;
 const NAMES = new Intl.Collator('en', { numeric: true });
 
@@ -52,12 +52,7 @@ export function Browser({ bucket }: { bucket: Bucket }) {
       <Asked<BucketObject> key={url} route={route} noun={`files of ${bucket.name}`} empty="Empty.">
         {(entries) => (
           <>
-            <PagedList
-              label={url}
-              items={sorted(entries.slice(0, MAX_LISTED))}
-              pageSize={PAGE_SIZE}
-              row={row}
-            />
+            <PagedList label={url} items={sorted(entries.slice(0, MAX_LISTED))} row={row} />
             {entries.length > MAX_LISTED && (
               <p className="sky-panel-hint">
                 Only {count(MAX_LISTED, 'name')} are listed. %sky storage ls shows more.

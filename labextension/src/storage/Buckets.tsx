@@ -1,45 +1,32 @@
-import { showErrorMessage } from '@jupyterlab/apputils';
 import { closeIcon, copyIcon, deleteIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import type { Api } from '../api/client';
 import type { Bucket } from '../api/records';
-import { Asked } from '../fleet/Asked';
+import { AskedList } from '../panel/Asked';
 import { Since } from '../panel/clock';
 import { useSky } from '../panel/context';
-import {
-  Caret,
-  Facts,
-  IconButton,
-  matches,
-  NoMatch,
-  PagedList,
-  Reason,
-  Status,
-} from '../panel/controls';
-import { confirm, keepFocusInPanel } from '../panel/lifecycle';
+import { Caret, Facts, IconButton, Reason, Status } from '../panel/controls';
 import { NotebookLink } from '../panel/NotebookLink';
+import { remove } from '../panel/removal';
 import { copy } from '../services/clipboard';
 import { Browser } from './Browser';
 
-const PAGE_SIZE = 20;
 const EMPTY = 'No buckets. A task makes one with a name under file_mounts.';
 
 export function Buckets({ filter }: { filter: string }) {
   // Buckets come, go and change hands with clusters.
   const clusters = [...useSky().store.clusters.keys()].join();
   return (
-    <Asked<Bucket> route="/storage" noun="buckets" empty={EMPTY} occasion={clusters}>
-      {(buckets, refresh) => {
-        const shown = buckets.filter((it) => matches(filter, it.name, it.status, it.store));
-        const row = (it: Bucket) => <BucketRow key={it.id} bucket={it} onChange={refresh} />;
-        return shown.length ? (
-          <PagedList label="All buckets" items={shown} pageSize={PAGE_SIZE} row={row} />
-        ) : (
-          <NoMatch />
-        );
-      }}
-    </Asked>
+    <AskedList<Bucket>
+      route="/storage"
+      noun="buckets"
+      empty={EMPTY}
+      occasion={clusters}
+      filter={filter}
+      texts={(it) => [it.name, it.status, it.store]}
+      row={(it, refresh) => <BucketRow key={it.id} bucket={it} onChange={refresh} />}
+    />
   );
 }
 
@@ -84,24 +71,18 @@ function BucketRow({ bucket, onChange }: { bucket: Bucket; onChange: () => void 
   );
 }
 
-async function deleteBucket(api: Api, bucket: Bucket, onChange: () => void): Promise<void> {
-  const { id, name, url } = bucket;
-  const [verb, body] = bucket.is_ours
-    ? ['Delete', `${url} and every file in it are deleted for good.`]
-    : ['Forget', `${url} was made elsewhere, so it and its files are kept.`];
-  if (!(await confirm(`${verb} bucket ${name}?`, body, verb, 'Cancel'))) {
-    return;
-  }
-  keepFocusInPanel();
-  try {
-    // The list may be old, and the name may since have gone to another bucket.
-    const now = await api.request<Bucket[]>('GET', '/storage');
-    if (!now.some((each) => each.id === id)) {
-      throw new Error(`Bucket ${name} has been deleted meanwhile. Nothing was changed.`);
-    }
-    await api.request('DELETE', `/storage/${encodeURIComponent(name)}`);
-  } catch (error) {
-    await showErrorMessage(`Could not ${verb.toLowerCase()} ${name}`, (error as Error).message);
-  }
-  onChange();
+function deleteBucket(api: Api, bucket: Bucket, onChange: () => void): Promise<void> {
+  const { id, name, url, is_ours } = bucket;
+  return remove<Bucket>(api, {
+    verb: is_ours ? 'Delete' : 'Forget',
+    noun: 'bucket',
+    name,
+    consequence: is_ours
+      ? `${url} and every file in it are deleted for good.`
+      : `${url} was made elsewhere, so it and its files are kept.`,
+    route: '/storage',
+    isSame: (listed) => listed.id === id,
+    request: ['DELETE', `/storage/${encodeURIComponent(name)}`],
+    onChange,
+  });
 }

@@ -2,14 +2,13 @@ import { showErrorMessage } from '@jupyterlab/apputils';
 import * as React from 'react';
 
 import type { Api } from '../api/client';
-import { useRepeated } from '../fleet/fetched';
 import { useSky } from '../panel/context';
-import { Facts, IconButton, matches, PagedList, Status } from '../panel/controls';
+import { Facts, IconButton, Status } from '../panel/controls';
+import { useRepeated } from '../panel/fetched';
 import { confirm, keepFocusInPanel } from '../panel/lifecycle';
+import { FilterBox, matches, PagedList } from '../panel/lists';
 import { price } from '../panel/words';
 import { KINDS, type Kind, type Outline, type Remedy } from './kinds';
-
-const PAGE_SIZE = 20;
 
 /** Every user's live work. The events tell only of one's own, so this asks again and again. */
 export function Everybody() {
@@ -17,13 +16,7 @@ export function Everybody() {
   return (
     <>
       <div className="sky-panel-toolbar">
-        <input
-          type="search"
-          aria-label="Filter by name, owner or status"
-          placeholder="Filter by name, owner or status"
-          value={filter}
-          onChange={(event) => setFilter(event.target.value)}
-        />
+        <FilterBox label="Filter by name, owner or status" value={filter} onChange={setFilter} />
       </div>
       {KINDS.map((kind) => (
         <Listing key={kind.title} kind={kind} filter={filter.trim().toLowerCase()} />
@@ -45,7 +38,7 @@ function Listing({ kind, filter }: { kind: Kind; filter: string }) {
         {kind.title} <span className="sky-panel-size">{items?.length}</span>
       </h2>
       <div role="status">{problem && <p className="sky-panel-problem">{problem}</p>}</div>
-      {shown.length > 0 && <PagedList label={title} items={shown} pageSize={PAGE_SIZE} row={row} />}
+      {shown.length > 0 && <PagedList label={title} items={shown} row={row} />}
     </section>
   );
 }

@@ -1,6 +1,6 @@
 import * as React from 'react';
 
-import { useSky } from '../panel/context';
+import { useSky } from './context';
 
 interface Answer<T> {
   items?: T[];
@@ -10,8 +10,10 @@ interface Answer<T> {
   isBusy?: boolean;
 }
 
+export type Fetched<T> = Answer<T> & { refresh: () => void };
+
 /** A list that is fetched on `refresh` only. A failure keeps the last one. */
-export function useFetched<T>(route: string): Answer<T> & { refresh: () => void } {
+export function useFetched<T>(route: string): Fetched<T> {
   const { api } = useSky();
   const [answer, setAnswer] = React.useState<Answer<T>>({});
   const latest = React.useRef<AbortController>();
@@ -33,10 +35,24 @@ export function useFetched<T>(route: string): Answer<T> & { refresh: () => void 
   return { ...answer, refresh };
 }
 
+/** Asks once connected, after each break, and whenever `occasion` changes. Never while it is null. */
+export function useFetchedOn<T>(route: string, occasion: string | null): Fetched<T> {
+  const { store } = useSky();
+  const answer = useFetched<T>(route);
+  const { refresh } = answer;
+  const due = store.isLoaded && !store.problem ? occasion : null;
+  React.useEffect(() => {
+    if (due !== null) {
+      refresh();
+    }
+  }, [due, refresh]);
+  return answer;
+}
+
 const REPEAT_MS = 5000;
 
 /** As `useFetched`, but it asks by itself, again after each answer, while the page is in sight. */
-export function useRepeated<T>(route: string): ReturnType<typeof useFetched<T>> {
+export function useRepeated<T>(route: string): Fetched<T> {
   const answer = useFetched<T>(route);
   const { isBusy, refresh } = answer;
   React.useEffect(refresh, [refresh]);
