@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
 from node_runtime.wire import from_json, to_json
@@ -22,7 +24,7 @@ from sky_jupyter.spec.storage import Storage, StorageMode, StoreType
 from sky_jupyter.spec.storage_rules import is_read_only
 from sky_jupyter.spec.store_identity import node_identity
 from sky_jupyter.state.models import Cluster, Job, Secret
-from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
+from sky_jupyter.state.queries import IS_ACTIVE
 from sky_jupyter.state.vault import discard_secret
 from sky_jupyter.stores.contract import Access
 
@@ -96,13 +98,17 @@ def doubt_copies(cluster: Cluster) -> None:
             put(cluster, replace(mount, doubted=list(map(str, range(cluster.num_nodes)))))
 
 
+def present_or_coming(session: Session, cluster: Cluster) -> list[Mount]:
+    """The cluster's and its unfinished jobs'. No job is loaded, since there may be thousands."""
+    # As text, because PostgreSQL cannot compare JSON.
+    query = select(cast(Job.mounts, Text)).where(Job.cluster_id == cluster.id, IS_ACTIVE).distinct()
+    coming = (row for text in session.scalars(query) for row in json.loads(text))
+    return read([*(cluster.mounts or ()), *coming])
+
+
 def needs_fuse(session: Session, cluster: Cluster) -> bool:
     """Whether its nodes mount a bucket by themselves, or are about to."""
-    rows = [
-        *cluster.mounts,
-        *(row for job in jobs_of(session, cluster.id, IS_ACTIVE) for row in job.mounts),
-    ]
-    return any(not (mount.is_relayed or mount.is_copy) for mount in read(rows))
+    return any(not (it.is_relayed or it.is_copy) for it in present_or_coming(session, cluster))
 
 
 def is_relayed(store: StoreType, config: Config, *, embedded: bool) -> bool:

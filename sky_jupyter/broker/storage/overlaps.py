@@ -14,7 +14,6 @@ from sky_jupyter.broker.storage.wishes import is_within, wishes
 from sky_jupyter.errors import UsageError
 from sky_jupyter.spec.storage import StorageMode
 from sky_jupyter.state.models import Cluster
-from sky_jupyter.state.queries import IS_ACTIVE, jobs_of
 
 
 async def refuse_under_own_mounts(parts: Parts, request: Request) -> None:
@@ -23,9 +22,10 @@ async def refuse_under_own_mounts(parts: Parts, request: Request) -> None:
 
 
 async def refuse_under_earlier_mounts(parts: Parts, request: Request, cluster: Cluster) -> None:
+    if not request.trees:
+        return
     with parts.database.read() as session:
-        coming = [row for job in jobs_of(session, cluster.id, IS_ACTIVE) for row in job.mounts]
-    known = mounts.read([*(cluster.mounts or ()), *coming])
+        known = mounts.present_or_coming(session, cluster)
     await _refuse(parts, request, {each.destination for each in known if not each.is_copy})
 
 
