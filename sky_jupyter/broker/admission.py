@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
-import weakref
 from collections.abc import Callable, Sequence
 
 from sqlalchemy import select
@@ -15,7 +14,6 @@ from node_runtime.wire import from_json
 from sky_jupyter.broker import built_with, cells, failover, launching, placement, retrying, sessions
 from sky_jupyter.broker.fit import fitting_candidate
 from sky_jupyter.broker.job_spec import Request, Trial
-from sky_jupyter.broker.node_changes import cluster_tags
 from sky_jupyter.broker.ownership import refuse_if_owned
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.placement import Choice
@@ -25,6 +23,7 @@ from sky_jupyter.broker.storage import overlaps, providing
 from sky_jupyter.broker.storage.registry import Buckets
 from sky_jupyter.broker.storage.use import CLUSTER
 from sky_jupyter.broker.strangers import refuse_until_met
+from sky_jupyter.broker.tags import cluster_tags
 from sky_jupyter.errors import ClusterNotUp, NotFound, Run, Unsupported, UsageError
 from sky_jupyter.policy import RequestName
 from sky_jupyter.providers import Offer, ProviderError
@@ -33,7 +32,7 @@ from sky_jupyter.records import ClusterStatus, Notice
 from sky_jupyter.spec import Resources, Task, check_cluster_name
 from sky_jupyter.state.describing import describe_job
 from sky_jupyter.state.models import Cluster, Job, Target
-from sky_jupyter.state.queries import live_cluster
+from sky_jupyter.state.queries import live_cluster, matching_clusters, no_such_cluster
 from sky_jupyter.submission import Admitted, Submission
 
 _DELETION_PATIENCE_SECONDS = 60
@@ -44,7 +43,6 @@ class Admission:
         self._parts = parts
         self._buckets = Buckets(parts)
         self._wake = wake
-        self._locks = weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock]()
 
     async def admit(
         self,
@@ -56,7 +54,7 @@ class Admission:
         """Raise, leaving nothing behind, or return a job that no crash can lose."""
         request, review = self._read(owner, submission), review or Review()
         # Two launches of a new name must not both find that it is free.
-        async with self._locks.setdefault((owner, submission.cluster), asyncio.Lock()):
+        async with self._parts.lock("admission", owner, submission.cluster):
             if not review.is_dry_run and (earlier := self._earlier_job(request)):
                 return earlier
             request = dataclasses.replace(await self._as_ruled(request, review), trial=trial)
@@ -146,7 +144,9 @@ class Admission:
                 await self._parts.providers.get(cluster.provider).offers(disk, 1, caller)
             return cluster, wanted, []
         if not request.is_launch:
-            raise NotFound(f"There is no cluster {name!r}.", fix=Run("launch", "-c", name))
+            with self._parts.database.read() as session:
+                names = [each.name for each in matching_clusters(session, request.owner, ())]
+            raise NotFound(no_such_cluster(name, names).message, fix=Run("launch", "-c", name))
         choice, *others = await placement.choose(
             self._parts,
             request.owner,

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from sqlalchemy.orm import Session
 
-from sky_jupyter.broker import autostop, launching, transitions
+from sky_jupyter.broker import autostop, launching
 from sky_jupyter.broker.auditing import Audit, Found, is_live
-from sky_jupyter.broker.node_changes import BROKER_TAG, CLUSTER_TAG
+from sky_jupyter.broker.bill.usage import begin_usage
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.placement import Choice
+from sky_jupyter.broker.tags import BROKER_TAG, CLUSTER_TAG
 from sky_jupyter.errors import NotFound, ResourcesUnavailable, Run, Unsupported, UsageError
 from sky_jupyter.providers import Caller, Node, NodeState, Offer, ProviderError
 from sky_jupyter.records import ClusterInfo, ClusterStatus
@@ -111,4 +112,4 @@ class Adoption:
         with contextlib.suppress(Unsupported):
             autostop.after_move(self._parts, cluster)
         if not is_stopped:
-            transitions.begin_usage(session, cluster, self._parts.now())
+            begin_usage(session, cluster, self._parts.now())

@@ -11,8 +11,8 @@ from sqlalchemy import select
 
 from sky_jupyter.audit_records import AuditInfo, AuditStatus
 from sky_jupyter.broker.canvass import within
-from sky_jupyter.broker.node_changes import BROKER_TAG, CLUSTER_TAG
 from sky_jupyter.broker.parts import Parts
+from sky_jupyter.broker.tags import BROKER_TAG, CLUSTER_TAG
 from sky_jupyter.broker.turn import explain
 from sky_jupyter.errors import ResourcesUnavailable, Run, UsageError
 from sky_jupyter.providers import (

@@ -84,22 +84,15 @@ class Control:
     def stop(self, owner: str, names: Sequence[str]) -> list[ClusterInfo]:
         def change(session: Session, cluster: Cluster) -> None:
             _refuse_if_deleting(cluster)
-            if Capability.STOP not in self._parts.providers.get(cluster.provider).capabilities:
+            if not self._parts.providers.can(cluster.provider, Capability.STOP):
                 raise Unsupported(
                     f"Cluster {cluster.name!r} is on {cluster.provider}, which cannot stop nodes.",
                     fix=Run("down", cluster.name),
                 )
             if not cluster.can_stop:
-                kind = " ".join(
-                    filter(
-                        None,
-                        (
-                            cluster.offer["spot"] and "spot",
-                            cluster.offer["instance_type"],
-                            "machines",
-                        ),
-                    )
-                )
+                offer = cluster.offer
+                words = (offer["spot"] and "spot", offer["instance_type"], "machines")
+                kind = " ".join(filter(None, words))
                 raise Unsupported(
                     f"Cluster {cluster.name!r} has {kind}, which {cluster.provider} cannot stop.",
                     fix=Run("down", cluster.name),

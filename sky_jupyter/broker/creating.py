@@ -94,7 +94,7 @@ async def _create(turn: Turn) -> list[Node]:
     with turn.updating() as (session, row, now):
         row.provisioned = True
         phases.enter(session, row, Phase.BOOT, now)
-        transitions.begin_usage(session, row, now)
+        usage.begin_usage(session, row, now)
     return nodes
 
 

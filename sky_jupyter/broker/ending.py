@@ -17,7 +17,7 @@ from sky_jupyter.spec import Config
 from sky_jupyter.state.models import Cluster, Job, Target
 from sky_jupyter.state.queries import IS_ACTIVE, IS_UNDER_WAY, has_jobs, jobs_of
 
-_FROM_OUTSIDE = "Its nodes were stopped from outside. Its disk is kept."
+STOPPED_FROM_OUTSIDE = "Its nodes were stopped from outside. Its disk is kept."
 # How long a head must have been out of reach, and past its autostop, to be stopped unasked.
 _SILENCE_SECONDS = 300
 
@@ -26,7 +26,7 @@ def look(turn: Turn, nodes: list[Node]) -> Step | None:
     """For a cluster that should be up. Return None unless its end is the next step."""
     cluster = turn.cluster
     states = {node.state for node in nodes}
-    is_autodown = bool(cluster.autostop and cluster.autostop["down"])
+    is_autodown = autostop.is_autodown(cluster)
     if _is_over_budget(cluster, turn.parts.now()) and (nodes or not is_autodown):
         return _end_for_budget(turn, has_stopped=NodeState.STOPPED in states)
     if NodeState.STOPPING in states and _may_stop_itself(cluster):
@@ -75,7 +75,7 @@ def start_to_fetch(session: Session, cluster: Cluster, now: float) -> bool:
 
 def _may_owe_deletion(session: Session, cluster: Cluster, now: float) -> bool:
     """Only the head can say that it does: someone else may have stopped it."""
-    if not (cluster.autostop and cluster.autostop["down"]):
+    if not autostop.is_autodown(cluster):
         return False
     was_idle = not cluster.autostopped and (cluster.autostop_at or math.inf) <= now
     return was_idle or (cluster.unread and has_jobs(session, cluster.id, IS_ACTIVE))
@@ -136,7 +136,7 @@ def _end_as_decided(turn: Turn, state: State, event: str | None) -> Step | None:
         if row.target is not Target.UP or not (state.is_due or row.fetching_job is not None):
             return Wait(0)
         if event is None:
-            transitions.want_end(session, row, Target.STOPPED, now, _FROM_OUTSIDE)
+            transitions.want_end(session, row, Target.STOPPED, now, STOPPED_FROM_OUTSIDE)
             return Wait(0)
         if state.version != row.policy_version or has_jobs(session, row.id, IS_ACTIVE):
             turn.links.nudge(row.id)

@@ -16,11 +16,12 @@ from sqlalchemy.orm import Session
 
 from node_runtime.wire import JobSpec, from_json, to_json
 from sky_jupyter.broker import alike, autostop, job_spec, phases, retrying, transitions
+from sky_jupyter.broker.bill.usage import end_usage
 from sky_jupyter.broker.job_spec import Request
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.placement import Choice
 from sky_jupyter.phase_records import Phase
-from sky_jupyter.providers import Capability, ErrorKind, Offer, ProviderError, Scope, TroubleKind
+from sky_jupyter.providers import ErrorKind, Offer, ProviderError, Scope, TroubleKind
 from sky_jupyter.spec import Config, Resources
 from sky_jupyter.state.describing import describe_attempt
 from sky_jupyter.state.models import Cluster, Job, Secret
@@ -49,10 +50,6 @@ def up_seconds(config: Config, offer: Offer) -> float:
     if _has_own_deadline(config) or offer.patience_seconds is None:
         return seconds
     return max(seconds, min(offer.patience_seconds, _LONGEST_PATIENCE_SECONDS) + seconds / 2)
-
-
-def can_stop(parts: Parts, offer: Offer) -> bool:
-    return offer.can_stop and parts.providers.can(offer.provider, Capability.STOP)
 
 
 def plan(
@@ -129,10 +126,10 @@ def move_on(parts: Parts, session: Session, cluster: Cluster, now: float) -> Non
     """For when the provider has confirmed that the attempt left nothing."""
     fallback, before = from_json(Fallback, cluster.fallbacks[0]), Resources(**cluster.wanted)
     offer, wanted = fallback.offer, Resources(**fallback.wanted)
-    transitions.end_usage(session, cluster, now)
+    end_usage(session, cluster, now)
     cluster.provider, cluster.account = offer.provider, fallback.account
     cluster.offer, cluster.wanted = to_json(offer), fallback.wanted
-    cluster.can_stop = can_stop(parts, offer)
+    cluster.can_stop = parts.providers.can_stop(offer)
     autostop.after_move(parts, cluster)
     added = set(cluster.ports) - set(before.port_numbers())
     cluster.ports = sorted({*added, *wanted.port_numbers()})

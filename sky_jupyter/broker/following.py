@@ -85,20 +85,17 @@ async def follow(turn: Turn, nodes: list[Node]) -> Step:
 def _use_notice(turn: Turn, nodes: list[Node]) -> Step | None:
     """A machine that is being ended may answer for a while yet, and its link makes use of that."""
     cluster, under_way = turn.cluster, None
-    if any(node.state is NodeState.TERMINATING for node in nodes) and turn.links.is_open(
-        cluster.id
-    ):
+    is_terminating = any(node.state is NodeState.TERMINATING for node in nodes)
+    if is_terminating and turn.links.is_open(cluster.id):
         with turn.parts.database.read() as session:
             under_way = preemption.under_way(session, cluster, nodes)
     if cluster.notice_at is None and (words := under_way or preemption.announced(nodes)):
         with turn.updating() as (session, row, now):
             preemption.record(session, row, words, now)
         return Wait(0)
-    return (
-        _DURING_NOTICE
-        if under_way and preemption.seconds_left(cluster, turn.parts.now()) > 0
-        else None
-    )
+    if under_way and preemption.seconds_left(cluster, turn.parts.now()) > 0:
+        return _DURING_NOTICE
+    return None
 
 
 def _await_missing(turn: Turn) -> Step | None:
@@ -239,8 +236,7 @@ def _follow_own_stop(session: Session, cluster: Cluster, now: float) -> None:
     # Unheard, a stop is most likely the one that its autostop was for.
     if not (cluster.autostopped or (cluster.unread and cluster.autostop)):
         transitions.fail_unreleased_jobs(session, cluster, "Its cluster stopped.", now)
-        because = "Its nodes were stopped from outside. Its disk is kept."
-        transitions.want_end(session, cluster, Target.STOPPED, now, because)
+        transitions.want_end(session, cluster, Target.STOPPED, now, ending.STOPPED_FROM_OUTSIDE)
     elif has_jobs(session, cluster.id, IS_ACTIVE, Job.released.is_(False)):
         # Work came just as it was stopping.
         cluster.status, cluster.reason = ClusterStatus.INIT, "Starting."

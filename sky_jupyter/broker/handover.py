@@ -152,6 +152,8 @@ class Handover:
     async def _push_files(self, job: Job) -> None:
         if job.trees:
             self._begun.append((Phase.FILES, self._parts.now()))
+        # A user's own job has kept its trees here since its admission.
+        if job.trees and job.parent_id:
             with _failing_the_job():
                 await staging.restore(self._parts, job.owner, list(job.trees.values()))
         self._progress_at = asyncio.get_running_loop().time()

@@ -68,16 +68,17 @@ def read_request(
 
 
 async def missing_trees(parts: Parts, request: Request) -> list[str]:
-    sources = [each.tree_id for each in request.submission.storage_sources.values()]
+    """Return what the client has yet to upload. What is staged in a bucket is fetched instead."""
 
-    if request.trees:
-        await staging.restore(parts, request.owner, list(request.trees.values()))
-
-    def look() -> list[str]:
-        trees = dict.fromkeys([*request.trees.values(), *sources])
+    def absent(trees: list[str]) -> list[str]:
         return [tree for tree in trees if uploads.missing(parts, request.owner, tree) != []]
 
-    return await asyncio.to_thread(look) if request.trees or sources else []
+    sources = [each.tree_id for each in request.submission.storage_sources.values()]
+    wanted = list(dict.fromkeys([*request.trees.values(), *sources]))
+    missing = await asyncio.to_thread(absent, wanted) if wanted else []
+    if missing and await staging.restore(parts, request.owner, missing):
+        return await asyncio.to_thread(absent, missing)
+    return missing
 
 
 def new_cluster(
@@ -110,7 +111,7 @@ def new_cluster(
         ports=choice.wanted.port_numbers(),
         interpreter=to_json(interpreter) if interpreter and embedded else None,
         create_token=uuid.uuid4().hex,
-        can_stop=failover.can_stop(parts, choice.offer),
+        can_stop=parts.providers.can_stop(choice.offer),
         target=Target.UP,
         status=ClusterStatus.INIT,
         reason="Being created.",

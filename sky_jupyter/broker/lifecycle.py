@@ -20,7 +20,7 @@ from node_runtime.lifecycle.messages import (
 )
 from node_runtime.wire import from_json, to_json
 from sky_jupyter.broker import preemption
-from sky_jupyter.broker.autostop import stop_saves
+from sky_jupyter.broker.autostop import is_autodown, stop_saves
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.racing import first_of, until_row
 from sky_jupyter.broker.saving.holding import has_only_copy
@@ -135,16 +135,16 @@ class LifecycleSync:
             if not cluster.policy_version:
                 return None
             is_told = self.known is not None and self.known.version == cluster.policy_version
-            is_autodown = bool(cluster.autostop and cluster.autostop["down"])
-            first_active, job_id = _first_active(session, cluster) if is_autodown else (0, None)
+            deletes = is_autodown(cluster)
+            first_active, job_id = _first_active(session, cluster) if deletes else (0, None)
             self._awaited_job = job_id
             collected = first_active - 1 if first_active else cluster.last_job_number
-            if is_autodown and has_only_copy(session, cluster.id):
+            if deletes and has_only_copy(session, cluster.id):
                 collected = 0
             return Question(
                 known=self.known if is_told else None,
                 policy=None if is_told else _policy(self._parts, session, cluster),
-                collected_through=collected if is_autodown else 0,
+                collected_through=collected if deletes else 0,
             )
 
     def _record(self, answer: Answer) -> None:

@@ -7,10 +7,7 @@ import contextlib
 from sky_jupyter.broker.links import Links
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.racing import first_of
-from sky_jupyter.broker.tags import BROKER_TAG as BROKER_TAG
-from sky_jupyter.broker.tags import CLUSTER_TAG as CLUSTER_TAG
-from sky_jupyter.broker.tags import cluster_tags as cluster_tags
-from sky_jupyter.broker.tags import nodes_topic
+from sky_jupyter.broker.tags import CLUSTER_TAG, cluster_tags, nodes_topic
 from sky_jupyter.broker.troubles import has_ended
 from sky_jupyter.providers import Capability, Node, Provider, ProviderError, Tags
 from sky_jupyter.state.models import Cluster

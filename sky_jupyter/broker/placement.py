@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from sky_jupyter.broker import elsewhere, shortlist
-from sky_jupyter.broker.canvass import Ask, Refusal, ask_together
-from sky_jupyter.broker.canvass import Fit as Fit
+from sky_jupyter.broker.canvass import Ask, Fit, Refusal, ask_together
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.provider_set import ProviderSet
 from sky_jupyter.broker.volumes import volume_tags
@@ -110,7 +109,7 @@ def cannot_stop(parts: Parts, flags: AutostopFlags | None) -> Obstacle:
         written = wanted.autostop
         is_on = bool(flags or (written.enabled if written else offer.hourly_usd))
         deletes = (flags and flags.down) or (written and written.enabled and written.down)
-        can_stop = offer.can_stop and parts.providers.can(offer.provider, Capability.STOP)
+        can_stop = parts.providers.can_stop(offer)
         if (can_stop and offer.stop_ends_bill) or deletes or not is_on:
             return None
         kind = "spot nodes" if offer.spot else offer.instance_type or "nodes"

@@ -12,7 +12,7 @@ from sqlalchemy import delete
 
 from sky_jupyter.broker import canvass
 from sky_jupyter.errors import Unsupported, UsageError
-from sky_jupyter.providers import Caller, Capability, Provider, ProviderError, Tags
+from sky_jupyter.providers import Caller, Capability, Offer, Provider, ProviderError, Tags
 from sky_jupyter.records import ProviderInfo
 from sky_jupyter.spec.infra import ALIASES, CLOUDS
 from sky_jupyter.state import probes
@@ -60,10 +60,13 @@ class ProviderSet:
         return name
 
     def is_embedded(self, name: str) -> bool:
-        return Capability.EMBEDDED in self.get(name).capabilities
+        return self.can(name, Capability.EMBEDDED)
 
     def can(self, name: str, capability: Capability) -> bool:
         return capability in self.get(name).capabilities
+
+    def can_stop(self, offer: Offer) -> bool:
+        return offer.can_stop and self.can(offer.provider, Capability.STOP)
 
     def accounts(self, owner: str) -> dict[str, str]:
         """Return the account that `check` found for each provider that it enabled."""

@@ -6,8 +6,7 @@ from sqlalchemy.orm import Session
 
 from node_runtime.wire import JobReport, JobStatus
 from sky_jupyter.broker import phases
-from sky_jupyter.broker.bill.usage import begin_usage as begin_usage
-from sky_jupyter.broker.bill.usage import end_usage as end_usage
+from sky_jupyter.broker.bill.usage import end_usage
 from sky_jupyter.broker.saving import holding
 from sky_jupyter.phase_records import Phase
 from sky_jupyter.records import ClusterStatus

@@ -95,7 +95,7 @@ def record_end(
     With `may_tell_more`, the head runs and has not been heard, so some jobs may have ended well.
     """
     trouble, reason = _worst(cluster, troubles)
-    if trouble.kind is TroubleKind.BY_ITSELF and cluster.autostop and cluster.autostop["down"]:
+    if trouble.kind is TroubleKind.BY_ITSELF and autostop.is_autodown(cluster):
         reason = autostop.explain_end(cluster, deleted=True)
     else:
         _explain_recent_failures(session, cluster, reason, now)

@@ -12,9 +12,9 @@ from sqlalchemy.orm import Session
 from sky_jupyter.broker import transitions
 from sky_jupyter.broker.bill import usage
 from sky_jupyter.broker.links import Links
-from sky_jupyter.broker.node_changes import cluster_tags
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.reconciler import Forget, Step, Wait
+from sky_jupyter.broker.tags import cluster_tags
 from sky_jupyter.providers import Capability, Node, Provider, ProviderError, Tags
 from sky_jupyter.state.models import Cluster, Target
 from sky_jupyter.state.queries import cluster_by_id

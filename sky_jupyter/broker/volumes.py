@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from sky_jupyter.broker.parts import Parts
+from sky_jupyter.broker.tags import BROKER_TAG
 from sky_jupyter.errors import NotFound, ResourcesUnavailable, Run, Unsupported, UsageError
 from sky_jupyter.fleet_records import VolumeInfo, VolumeRequest
 from sky_jupyter.providers import Caller, Capability, ErrorKind, ProviderError, VolumeProvider
@@ -14,7 +15,7 @@ from sky_jupyter.providers import Caller, Capability, ErrorKind, ProviderError, 
 
 def volume_tags(broker_id: str, owner: str) -> dict[str, str]:
     """Return the tags that tell this owner's volumes from all others."""
-    return {"sky-jupyter-broker": broker_id, "sky-jupyter-owner": owner}
+    return {BROKER_TAG: broker_id, "sky-jupyter-owner": owner}
 
 
 class Volumes:

@@ -9,7 +9,6 @@ from sky_jupyter.broker import autostop, failover, lost_head, settling, transiti
 from sky_jupyter.broker.collection import collect
 from sky_jupyter.broker.lifecycle import can_reach, has_last_words
 from sky_jupyter.broker.reconciler import Step, Wait
-from sky_jupyter.broker.storage import mounts
 from sky_jupyter.broker.turn import RESYNC, Turn
 from sky_jupyter.providers import ErrorKind, Node, NodeState, ProviderError
 from sky_jupyter.records import ClusterStatus
@@ -40,7 +39,6 @@ async def stop(turn: Turn) -> Step:
         if lost_head.is_shown_by(row, nodes):
             lost_head.note_while_stopped(session, row, now)
         transitions.end_stopped_jobs(session, row, now)
-        mounts.doubt_copies(row)
         row.provisioned, row.observed_at = True, now
         if row.target is Target.STOPPED:
             row.status = ClusterStatus.STOPPED

@@ -126,21 +126,6 @@ def test_trouble_with_a_periodic_save_shows_for_as_long_as_it_lasts(play, shelf)
     play(Folder("out", every_seconds=5), story, seconds=100)
 
 
-@pytest.mark.parametrize(("is_cancelled", "kept"), [(True, []), (False, [RESULT])])
-def test_a_folder_that_was_not_quiet_is_kept_only_if_its_job_succeeds(
-    play, shelf, is_cancelled, kept
-):
-    async def story(world, job):
-        await asyncio.sleep(12)
-        if is_cancelled:
-            await world.ask(lambda broker: broker.control.cancel_job(OWNER, job.uid))
-        ended = await world.ended(job)
-        assert [each.files for each in shelf.kept] == kept
-        assert any("half written" in note for note in ended.notes) == is_cancelled
-
-    play(Folder("out", every_seconds=5, quiet_seconds=3600), story, seconds=20)
-
-
 def test_the_next_broker_finishes_a_save(play, shelf):
     async def story(world, job):
         shelf.seconds = 60

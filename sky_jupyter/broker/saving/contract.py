@@ -17,9 +17,6 @@ class Folder:
     every_seconds: float | None = None
     # It is saved when the job fails or is cancelled too, but a job that cannot save it fails.
     is_essential: bool = False
-    # It is saved whole or not at all, and only once nothing in it has changed for this long.
-    # A job that succeeds need not wait. For any other, the time counts back from its end.
-    quiet_seconds: float | None = None
     # Setup, shells and hooks may write in it too. So it comes from every node of the cluster, and
     # once more, in the name of the last job that had it, before the cluster stops or is deleted.
     outlasts_job: bool = False

@@ -47,12 +47,6 @@ def unsaved(job: Job) -> list[str]:
     return list(job.held_report["unsaved"]) if job.held_report and is_held(job) else []
 
 
-def outcome(job: Job) -> tuple[JobStatus, float | None]:
-    """How and when a held job ended on its nodes."""
-    assert job.held_report
-    return JobStatus(job.held_report["status"]), job.held_report["ended_at"]
-
-
 def settle(job: Job, path: str, failure: str | None = None) -> None:
     """A folder is saved, or never will be. With the last one, the job ends."""
     if not job.held_report or path not in unsaved(job):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from node_runtime.errors import DISK_FULL_ERRNOS, AgentError, AgentRefused
 from node_runtime.files.errors import TransferError
-from node_runtime.files.offers import Quiet, Unsettled
+from node_runtime.files.offers import Unsettled
 from node_runtime.wire import JobStatus
 from sky_jupyter.broker import phases
 from sky_jupyter.broker.parts import Parts
@@ -56,25 +56,25 @@ class JobSaver:
 
     async def _while_running(self) -> None:
         """Return when the job has ended on its nodes. A save that is under way is finished."""
-        now, every = self._parts.now, {it: it.folder.every_seconds for it in self._pullings}
-        due_at = {it: now() + seconds for it, seconds in every.items() if seconds}
+        now = self._parts.now
+        every = {it: seconds for it in self._pullings if (seconds := it.folder.every_seconds)}
+        due_at = {it: now() + seconds for it, seconds in every.items()}
         with self._parts.database.signals.listen(self._job_id) as changes:
             while not ((job := self._job()).held_report or job.status.is_final):
                 pulling = min(due_at, key=due_at.__getitem__, default=None)
                 if pulling and due_at[pulling] <= now():
-                    pause_seconds = await self._save_meanwhile(pulling)
-                    due_at[pulling] = now() + pause_seconds
+                    await self._save_meanwhile(pulling)
+                    due_at[pulling] = now() + every[pulling]
                 else:
                     await changes.wait(due_at[pulling] - now() if pulling else None)
 
     async def _at_end(self) -> None:
         for path in holding.unsaved(job := self._job()):
-            status, ended_at = holding.outcome(job)
             # One try, since the one before it stands and a restart is waiting.
             if self._checkpoint and job.checkpoint and path == job.checkpoint["path"]:
                 await self._checkpoint.save()
             failures = [
-                await self._insist(it, _quiet_at_end(it, status, ended_at), self._show)
+                await self._insist(it, self._show)
                 for it in self._pullings
                 if it.folder.path == path
             ]
@@ -87,22 +87,18 @@ class JobSaver:
         """For a job that is over, on a cluster that is about to end. Return what was not saved."""
         losses = []
         for pulling in self._pullings:
-            seconds = pulling.folder.quiet_seconds
-            if failure := await self._insist(pulling, Quiet(seconds) if seconds else None, show):
+            if failure := await self._insist(pulling, show):
                 losses.append(f"Later changes to {pulling.folder.path} were not saved. {failure}")
                 self._note(losses[-1])
         return losses
 
-    async def _save_meanwhile(self, pulling: Pulling) -> float:
-        """Return the seconds until the next try."""
+    async def _save_meanwhile(self, pulling: Pulling) -> None:
         folder, trouble = pulling.folder, None
-        quiet = None if folder.quiet_seconds is None else Quiet(folder.quiet_seconds)
         try:
             async with self._turns[folder.path]:
-                await pulling.save(is_final=False, quiet=quiet, may_be_partial=True)
+                await pulling.save(is_final=False, may_be_partial=True)
         except Unsettled:
-            sooner = max(folder.quiet_seconds or math.inf, _FIRST_RETRY_SECONDS)
-            return min(sooner, folder.every_seconds or math.inf)
+            return
         except Exception as error:
             trouble = _NOT_YET.format(path=folder.path, cause=self._explain(error))
         with self._parts.database.write() as session:
@@ -111,11 +107,8 @@ class JobSaver:
             is_running = job.status is JobStatus.RUNNING and not job.held_report
             if is_running and (is_ours or not (job.reason or job.cancel_wanted)):
                 job.reason = trouble
-        return folder.every_seconds or math.inf
 
-    async def _insist(
-        self, pulling: Pulling, quiet: Quiet | None, show: Callable[[str], None]
-    ) -> str | None:
+    async def _insist(self, pulling: Pulling, show: Callable[[str], None]) -> str | None:
         """Return why the folder, or a node's part of it, is given up."""
         path, now = pulling.folder.path, self._parts.now
         give_up_at, pause_seconds = math.inf, _FIRST_RETRY_SECONDS
@@ -125,13 +118,8 @@ class JobSaver:
             is_last = now() >= give_up_at or bool(pulling.silent and self._job().cluster.trouble)
             try:
                 async with self._turns[path]:
-                    await pulling.save(
-                        is_final=True, quiet=quiet, show=show, may_be_partial=is_last
-                    )
+                    await pulling.save(is_final=True, show=show, may_be_partial=is_last)
             except Exception as error:
-                if isinstance(error, Unsettled) and quiet and quiet.seconds:
-                    self._note(f"{path} may have been half written, so its last save stands.")
-                    return None
                 cause = self._explain(error)
                 if is_last or (isinstance(error, AgentRefused) and error.status < 500):
                     return cause
@@ -180,10 +168,3 @@ class JobSaver:
     def _note(self, note: str) -> None:
         with self._parts.database.write() as session:
             holding.add_note(session.get_one(Job, self._job_id), note)
-
-
-def _quiet_at_end(pulling: Pulling, status: JobStatus, ended_at: float | None) -> Quiet | None:
-    if (seconds := pulling.folder.quiet_seconds) is None:
-        return None
-    # A job that was killed as it wrote leaves a folder that is quiet ever after.
-    return Quiet(0) if status is JobStatus.SUCCEEDED else Quiet(seconds, ended_at)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 
 from node_runtime.client import AgentClient
 from node_runtime.errors import AgentUnreachable
-from node_runtime.files.offers import Quiet
 from node_runtime.files.pull import Pulled, pull_tree
 from node_runtime.ranks import node_name
 from sky_jupyter.broker.parts import Parts
@@ -65,26 +64,21 @@ class Pulling:
         self,
         *,
         is_final: bool,
-        quiet: Quiet | None,
         show: Callable[[str], None] | None = None,
         may_be_partial: bool = False,
     ) -> None:
         """With `may_be_partial`, what answers is kept although another node does not."""
-        await first_of(self._save(is_final, quiet, show, may_be_partial), self._touch_trees())
+        await first_of(self._save(is_final, show, may_be_partial), self._touch_trees())
 
     async def _save(
-        self,
-        is_final: bool,
-        quiet: Quiet | None,
-        show: Callable[[str], None] | None,
-        may_be_partial: bool,
+        self, is_final: bool, show: Callable[[str], None] | None, may_be_partial: bool
     ) -> None:
         self.silent, self._progress, self._shown_at = {}, {}, self._parts.now()
-        pulls = [self._pull(rank, quiet, show) for rank in await self._ranks()]
+        pulls = [self._pull(rank, show) for rank in await self._ranks()]
         for error in await asyncio.gather(*pulls, return_exceptions=True):
             if error:
                 raise error
-        if self.silent and (quiet or not may_be_partial or len(self.silent) == len(pulls)):
+        if self.silent and (not may_be_partial or len(self.silent) == len(pulls)):
             raise AgentUnreachable(self.silent[min(self.silent)])
         pulled = {rank: it for rank, it in sorted(self._pulled.items()) if rank not in self.silent}
         trees = {rank: it.tree_id for rank, it in pulled.items()}
@@ -101,9 +95,7 @@ class Pulling:
             return range(self._job.cluster.num_nodes)
         return await nodes_of(self._job, self._agents[0])
 
-    async def _pull(
-        self, rank: int, quiet: Quiet | None, show: Callable[[str], None] | None
-    ) -> None:
+    async def _pull(self, rank: int, show: Callable[[str], None] | None) -> None:
         earlier = self._pulled.get(rank)
         try:
             async with self._room:
@@ -112,7 +104,6 @@ class Pulling:
                     self._parts.files,
                     self.folder.path,
                     known_id=earlier.tree_id if earlier else None,
-                    quiet=quiet,
                     progress=functools.partial(self._advance, rank, show),
                 )
         except AgentUnreachable as error:

@@ -71,7 +71,7 @@ class Saver:
             raise failures.exceptions[0] from None
 
     def _doubt_copies(self) -> None:
-        """What ended the last link may have been a reboot."""
+        """What ended the last link may have been a stop or a reboot."""
         if not self._parts.database.probe(probes.MOUNTS, self._cluster_id)[0].mounts:
             return
         with self._parts.database.write() as session:

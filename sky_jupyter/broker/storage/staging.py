@@ -37,8 +37,8 @@ async def stage(parts: Parts, request: Request, setting: str) -> None:
                 raise type(error)(f"{setting}: {error.message}", fix=error.fix) from error
 
 
-async def restore(parts: Parts, owner: str, tree_ids: Iterable[str]) -> None:
-    """Fetch those that are staged, and that the broker has let go or lost."""
+async def restore(parts: Parts, owner: str, tree_ids: Iterable[str]) -> bool:
+    """Fetch what is staged, and the broker has let go or lost. Return whether any is staged."""
     query = select(StagedTree).where(StagedTree.owner == owner, StagedTree.is_whole)
     with parts.database.read() as session:
         staged = session.scalars(query.where(StagedTree.tree_id.in_(tree_ids))).all()
@@ -46,6 +46,7 @@ async def restore(parts: Parts, owner: str, tree_ids: Iterable[str]) -> None:
         async with parts.lock("staging", owner, row.url):
             if await asyncio.to_thread(parts.files.missing, row.tree_id) != []:
                 await _move(parts, row, Shelf.take)
+    return bool(staged)
 
 
 async def sweep(parts: Parts, needed: Collection[str], min_age_seconds: float) -> set[str]:
