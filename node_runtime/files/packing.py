@@ -66,7 +66,9 @@ class Packer:
     It compresses only where that takes less time than sending the bytes that it saves.
     """
 
-    def __init__(self, sizes: Mapping[bytes, int]) -> None:
+    def __init__(self, sizes: Mapping[bytes, int], *, is_local: bool = False) -> None:
+        """`is_local` says that there is no link. The other side's work would pass for one."""
+        self._is_local = is_local
         self._waiting = deque(sizes.items())
         self._batch_bytes = CHUNK_BYTES
         # Until it is measured, the link counts as slow.
@@ -87,7 +89,8 @@ class Packer:
         return batch
 
     def pack(self, chunks: Mapping[bytes, bytes]) -> bytes:
-        return encode_pack(chunks, compress=self._compression_pays(list(chunks.values())))
+        compress = not self._is_local and self._compression_pays(list(chunks.values()))
+        return encode_pack(chunks, compress=compress)
 
     def record(self, sent_bytes: int, seconds: float) -> None:
         """Learn from a request that was answered."""

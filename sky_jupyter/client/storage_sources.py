@@ -26,10 +26,16 @@ class StorageSource:
         names = {name: Entry(0, 0, each.fingerprint.encode()) for name, each in self._parts.items()}
         return Tree(names).id
 
-    def upload(self, call: uploads.Call, progress: uploads.Progress | None = None) -> None:
+    def upload(
+        self,
+        call: uploads.Call,
+        progress: uploads.Progress | None = None,
+        *,
+        is_local: bool = False,
+    ) -> None:
         """Make the broker hold `tree`, which changes if a file has since the scan."""
         for source in self._parts.values():
-            uploads.upload(source, call, progress=progress)
+            uploads.upload(source, call, progress=progress, is_local=is_local)
         self._join()
         if ROOT not in self._parts:
             call("POST", f"/trees/{self.tree.id}", self.tree.encode())

@@ -163,14 +163,17 @@ def scan_source(
     return Source(root, what, notebook, scripts, home, max_files, max_bytes, use_gitignore)
 
 
-def upload(source: Source, call: Call, *, progress: Progress | None = None) -> int:
+def upload(
+    source: Source, call: Call, *, progress: Progress | None = None, is_local: bool = False
+) -> int:
     """Make the broker hold `source.tree`, and return the bytes of content sent.
 
     If a file has changed since the scan, the source is scanned again, so read its `tree` and
     `fingerprint` afterwards. `progress` gets the bytes sent and the bytes to send, both before
     compression. Errors of `call` pass through; calling again sends only what had not arrived.
+    Nothing is compressed for a broker that `is_local`.
     """
-    sender = _Sender(source, call, progress)
+    sender = _Sender(source, call, progress, is_local)
     changed = None
     for _ in range(_MAX_ATTEMPTS):
         try:
@@ -192,6 +195,7 @@ class _Sender:
     source: Source
     call: Call
     progress: Progress | None
+    is_local: bool
     sent_bytes: int = 0
 
     def send(self) -> bool:
@@ -214,7 +218,7 @@ class _Sender:
         places = find_chunks(self.source.root, tree.entries, missing)
         sizes = {digest: size for digest, (_, _, _, size) in places.items()}
         total = self.sent_bytes + sum(sizes.values())
-        packer = Packer(sizes)
+        packer = Packer(sizes, is_local=self.is_local)
         self._advance(0, total)
         while batch := packer.next_batch():
             body = packer.pack({digest: read_chunk(*places[digest]) for digest in batch})

@@ -212,3 +212,14 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(rig):
 
     write(rig.client_home, {"blocked/cache": "a file"})
     assert rig.scan(home=rig.client_home / "blocked").tree.id == tree_id
+
+
+def test_nothing_is_compressed_for_a_broker_on_this_machine(rig):
+    text = "epoch 1 loss 0.5\n" * 9999
+    write(rig.source, {"log.txt": text})
+    source = rig.scan()
+
+    upload(source, rig.call_broker, is_local=True)
+
+    assert dict(rig.broker_requests)["chunks"] > len(text)
+    assert rig.store.is_complete(source.tree.id)
