@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import hmac
+import logging
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,6 +19,8 @@ from sky_jupyter.broker.team.person import Person
 from sky_jupyter.errors import InvalidConfig, NotAuthorized, SkyError
 from sky_jupyter.server.identity_hub import Hub
 from sky_jupyter.state.outages import DatabaseAway
+
+log = logging.getLogger(__name__)
 
 DOOR_SETTING = "sky_jupyter_door"
 # For what nobody tells us of: an expiry, or a change at the Hub.
@@ -82,6 +85,10 @@ class Door:
             reason = refusal
         except (SkyError, DatabaseAway):
             # The Hub or the database could not be asked, which is not a no.
+            return
+        except Exception:
+            # One task watches every open request, and nothing would start it again.
+            log.exception("A token could not be checked again.")
             return
         if end in self._inside:
             end(reason)

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+from unittest import mock
 
 import pytest
 
@@ -34,6 +35,19 @@ async def test_an_expiry_ends_what_is_open(world):
         await asyncio.sleep(3500)
         assert ended.empty()
         assert "has expired" in (await ended.get()).message
+
+
+@in_a_world
+async def test_an_expiry_is_still_noticed_after_a_check_has_failed(world):
+    team, ended = world.broker.team, asyncio.Queue()
+    token = team.tokens.create(team.users.home_owner, world.broker.home_owner, "", 3600).secret
+    door = Door(world.broker, "private")
+    with door.watching(token, await door.identify(token), ended.put_nowait):
+        with mock.patch.object(team.tokens, "person", side_effect=OSError("disk I/O")) as failing:
+            await asyncio.sleep(100)
+        assert failing.called
+        assert ended.empty()
+        assert "has expired" in (await asyncio.wait_for(ended.get(), 4000)).message
 
 
 @in_a_world
