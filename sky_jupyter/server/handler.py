@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from sky_jupyter.broker.review import Review
 from sky_jupyter.broker.tenancy.bodies import vetted
 from sky_jupyter.errors import NotFound, Run, UsageError
 from sky_jupyter.records import VERSION_HEADER
 from sky_jupyter.server import oversight, rights
 from sky_jupyter.server.bodies import read_body
 from sky_jupyter.server.known_handler import KnownHandler
+from sky_jupyter.spec import Config, load_config
 from sky_jupyter.state.paging import WHOLE, Page
 from sky_jupyter.team_records import Role
+from sky_jupyter.timeline_svg import THEMES
 
 T = TypeVar("T")
 
@@ -26,10 +31,7 @@ class BrokerHandler(KnownHandler):
     # Whether what it answers is cut down to names, status and cost.
     is_outlined = False
 
-    async def prepare(self) -> None:  # type: ignore[override]
-        await super().prepare()
-        if self._finished or self.request.method == "OPTIONS":
-            return
+    def check_rights(self) -> None:
         kind: type = type(self)
         route, right = rights.right_to(kind, self.request.method or "GET")
         user, all_users = self.get_query_argument("user", None), self.flag("all_users", False)
@@ -77,7 +79,7 @@ class BrokerHandler(KnownHandler):
 
     def number(self, name: str) -> int | None:
         text = self.get_query_argument(name, None)
-        if text is not None and not (text.isascii() and text.isdigit() and len(text) < 19):
+        if text is not None and not is_whole_number(text):
             raise UsageError(f"{name} must be a whole number, 0 or more, not {text!r}.")
         return None if text is None else int(text)
 
@@ -91,11 +93,37 @@ class BrokerHandler(KnownHandler):
             raise UsageError(f"{name} must be true or false, not {text!r}.")
         return default if text is None else text == "true"
 
+    def since(self) -> float:
+        text = self.get_query_argument("since", "0")
+        with contextlib.suppress(ValueError):
+            if math.isfinite(seconds := float(text)):
+                return seconds
+        raise UsageError(f"since must be seconds since the epoch, not {text!r}.")
+
+    def theme(self) -> str | None:
+        theme = self.get_query_argument("theme", None)
+        if theme is not None and theme not in THEMES:
+            raise UsageError(f"theme must be light or dark, not {theme!r}.")
+        return theme
+
+    def review(self, *, is_dry_run: bool = False) -> Review:
+        is_wanted, approved = self.flag("review", False), self.get_query_argument("approved", None)
+        return Review(is_dry_run=is_dry_run, is_wanted=is_wanted, approved=approved)
+
+    def home_config(self) -> Config:
+        """As the file is now. For a page, which has no config of its own to send."""
+        return load_config(self.broker.parts.home.config_file)
+
     def answer(self, value: Any) -> None:
         if self.recording:
             self.recording.note_answer(value)
         value = oversight.outline(value) if self.is_outlined else value
         self.finish(json.dumps(value, default=_fields))
+
+
+def is_whole_number(text: str) -> bool:
+    """Of a size that the database takes."""
+    return text.isascii() and text.isdigit() and len(text) < 19
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from sky_jupyter.broker.broker import Broker
@@ -18,6 +17,14 @@ from sky_jupyter.server.recording import Recording, is_recorded
 
 
 class KnownHandler(GuardedHandler):
+    """A request goes through these steps, and ends at the first that raises:
+
+    1. `GuardedHandler.prepare` checks its token.
+    2. If it changes something, it goes into the record, so that a refusal is there too.
+    3. `check_rights` judges its caller.
+    4. `_supervise` runs the route's method, and ends it if the caller is no longer let in.
+    """
+
     recording: Recording | None = None
     _waiting: asyncio.Task[Any] | None = None
     _ended_by: SkyError | None = None
@@ -42,8 +49,15 @@ class KnownHandler(GuardedHandler):
             owner, requests = self.get_query_argument("user", None), self.broker.team.requests
             action = f"{method} {route}"
             self.recording = Recording(requests, self.person.name, owner, action, self._end)
-        # tornado looks the method up once this returns.
-        setattr(self, method.lower(), functools.partial(self._run, getattr(self, method.lower())))
+        self.check_rights()
+        # tornado has no hook around `get` or `post`, but looks them up only once this returns.
+        # A decorator on each would do, until a route forgot it.
+        name = method.lower()
+        setattr(self, name, functools.partial(self._supervise, name))
+
+    def check_rights(self) -> None:
+        """Raise unless `person` may make this request."""
+        raise NotImplementedError
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         if self.recording:
@@ -54,9 +68,11 @@ class KnownHandler(GuardedHandler):
         super().on_finish()
         self._finish_recording(self.get_status())
 
-    async def _run(self, method: Callable[..., Any], *arguments: str) -> None:
+    async def _supervise(self, name: str, *arguments: str) -> None:
+        # Uncovers the route's own method, and ends the cycle that would keep the request's body.
+        delattr(self, name)
         try:
-            if inspect.isawaitable(running := method(*arguments)):
+            if inspect.isawaitable(running := getattr(self, name)(*arguments)):
                 await self._while_let_in(running)
         except Exception as error:
             # No error page follows for an answer that had begun.
@@ -64,9 +80,6 @@ class KnownHandler(GuardedHandler):
                 self.recording.error = as_sky_error(error)
                 self._finish_recording(500)
             raise
-        finally:
-            # It holds this handler, which should not wait for the cycle collector.
-            delattr(self, (self.request.method or "GET").lower())
         if self._finished:
             self._finish_recording(self.get_status())
 

@@ -14,8 +14,10 @@ from sky_jupyter.server.routes import (
     catalogs,
     clusters,
     costs,
+    events,
     forwards,
     gpus,
+    jobs,
     managed,
     managed_logs,
     metrics,
@@ -25,11 +27,13 @@ from sky_jupyter.server.routes import (
     providers,
     reach,
     results,
+    secrets,
     services,
     sessions,
     storage,
     storage_copies,
     team,
+    uploads,
     volumes,
     worker_pools,
 )
@@ -47,7 +51,11 @@ class UnknownRoute(BrokerHandler):
 
 
 ROUTES: Routes = [
+    *events.ROUTES,
     *clusters.ROUTES,
+    *jobs.ROUTES,
+    *uploads.ROUTES,
+    *secrets.ROUTES,
     *managed.ROUTES,
     *managed_logs.ROUTES,
     *results.ROUTES,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from sky_jupyter.bench_records import BenchSubmission
-from sky_jupyter.broker.review import Review
 from sky_jupyter.server.base import Routes
 from sky_jupyter.server.handler import BrokerHandler
 
@@ -13,11 +12,7 @@ class Benchmarks(BrokerHandler):
         self.answer(await self.broker.benchmarks.all(self.owner, self.get_query_arguments("name")))
 
     async def post(self) -> None:
-        review = Review(
-            is_dry_run=self.flag("dry_run", False),
-            is_wanted=self.flag("review", False),
-            approved=self.get_query_argument("approved", None),
-        )
+        review = self.review(is_dry_run=self.flag("dry_run", False))
         given = self.body(BenchSubmission)
         self.answer(await self.broker.benchmarks.launch(self.owner, given, review))
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from pathlib import Path
 
 from node_runtime.environment.locked import LockedFile
 from sky_jupyter.bundle_files import PIECE_BYTES
 from sky_jupyter.errors import LimitExceeded, NotFound, ResourcesUnavailable
-from sky_jupyter.home import Home
 from sky_jupyter.nodes.downloads import DownloadFailed, Downloads
 from sky_jupyter.nodes.locks import describe_files, find_file
-from sky_jupyter.server.base import INFO_SETTING, Routes
+from sky_jupyter.server.base import Routes
 from sky_jupyter.server.handler import BrokerHandler
 
 _downloads_in = functools.cache(Downloads)
@@ -26,7 +24,7 @@ class BundleFiles(BrokerHandler):
 class _OfOneFile(BrokerHandler):
     @property
     def downloads(self) -> Downloads:
-        return _downloads_in(Home(Path(self.settings[INFO_SETTING].home)).bundles)
+        return _downloads_in(self.broker.parts.home.bundles)
 
     def locked(self, sha256: str) -> LockedFile:
         if file := find_file(sha256):

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sky_jupyter.errors import UsageError
-from sky_jupyter.home import Home
 from sky_jupyter.providers.catalog.catalogs import PUBLISHED, Catalogs
 from sky_jupyter.server.base import Routes
 from sky_jupyter.server.handler import BrokerHandler
-from sky_jupyter.spec import Config, load_config
+from sky_jupyter.spec import Config
 from sky_jupyter.spec.infra import CLOUDS, read_cloud
 from sky_jupyter.spec.places import Origin, Place
 
@@ -27,7 +26,7 @@ class AllCatalogs(BrokerHandler):
     async def get(self) -> None:
         from sky_jupyter.providers.catalog.updating import describe
 
-        catalogs = Catalogs.at(Home.from_environment().catalogs)
+        catalogs = Catalogs.at(self.broker.parts.home.catalogs)
         self.answer(
             await asyncio.to_thread(lambda: [describe(catalogs, c) for c in catalogs.clouds()])
         )
@@ -37,13 +36,11 @@ class CatalogsUpdate(BrokerHandler):
     async def post(self) -> None:
         from sky_jupyter.providers.catalog.updating import update
 
-        body, home = self.body(UpdateBody), Home.from_environment()
-        settings = body.config
-        config = (
-            load_config(home.config_file)
-            if settings is None
-            else Config.from_json(settings).outside_the_home("a request")
-        )
+        body, home = self.body(UpdateBody), self.broker.parts.home
+        if body.config is None:
+            config = self.home_config()
+        else:
+            config = Config.from_json(body.config).outside_the_home("a request")
         catalogs, clouds = Catalogs.at(home.catalogs), list(map(_read_priced_cloud, body.clouds))
         self.answer(await asyncio.to_thread(update, catalogs, clouds, config, force=body.force))
 

@@ -9,13 +9,12 @@ from typing import Any
 from sky_jupyter.broker.accelerators import Accelerators
 from sky_jupyter.broker.tenancy.bodies import vetted_config
 from sky_jupyter.errors import UsageError
-from sky_jupyter.home import Home
 from sky_jupyter.providers import Caller
 from sky_jupyter.providers.catalog import Catalogs
 from sky_jupyter.providers.catalog.comparing import Detail
 from sky_jupyter.server.base import Routes
 from sky_jupyter.server.handler import BrokerHandler
-from sky_jupyter.spec import Config, load_config
+from sky_jupyter.spec import Config
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class LabelBody:
 class AcceleratorsHandler(BrokerHandler):
     def accelerators(self, infra: str | None, settings: dict[str, Any] | None) -> Accelerators:
         if settings is None:
-            config = load_config(Home.from_environment().config_file)
+            config = self.home_config()
         else:
             config = Config.from_json(settings).outside_the_home("a request")
         return Accelerators(self.broker.parts.providers, self.owner, Caller(config=config), infra)
@@ -48,7 +47,7 @@ class AllAccelerators(AcceleratorsHandler):
             self.answer(await accelerators.all(name))
             return
         detail = Detail(self.flag("all_types", False), self.flag("all_regions", False))
-        catalogs = Catalogs.at(Home.from_environment().catalogs)
+        catalogs = Catalogs.at(self.broker.parts.home.catalogs)
         self.answer(await accelerators.with_prices(name, catalogs, detail))
 
 

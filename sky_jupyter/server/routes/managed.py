@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from sky_jupyter.errors import UsageError
 from sky_jupyter.managed_records import ManagedJobStatus
 from sky_jupyter.managed_submission import ManagedSubmission
 from sky_jupyter.server.base import Routes
-from sky_jupyter.server.handler import BrokerHandler
+from sky_jupyter.server.handler import BrokerHandler, is_whole_number
 from sky_jupyter.state.managed_queries import Selection, find_managed_job
 
 _DEFAULT_LIMIT = 50
@@ -41,7 +40,7 @@ class ManagedJobs(BrokerHandler):
             only_active=self.flag("active", False),
             name=self.get_query_argument("name", None),
             pool=self.get_query_argument("pool", None),
-            since=_seconds(self.get_query_argument("since", "0")),
+            since=self.since(),
             numbers=[_number(each) for each in self.get_query_arguments("id")],
             limit=_DEFAULT_LIMIT if limit is None else limit or None,
             after=self.page.after,
@@ -50,9 +49,7 @@ class ManagedJobs(BrokerHandler):
         self.answer(found[: selection.limit])
 
     async def post(self) -> None:
-        approved = self.get_query_argument("approved", None)
-        review = Review(is_wanted=self.flag("review", False), approved=approved)
-        admit = self.broker.managed.admission.admit
+        admit, review = self.broker.managed.admission.admit, self.review()
         self.answer(await admit(self.owner, self.body(ManagedSubmission), review))
 
 
@@ -97,19 +94,9 @@ def _status(text: str) -> ManagedJobStatus:
 
 
 def _number(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
+    if not is_whole_number(text):
         raise UsageError(f"id must be a managed job's number, not {text!r}.")
     return int(text)
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not math.isfinite(seconds):
-        raise UsageError(f"since must be seconds since the epoch, not {text!r}.")
-    return seconds
 
 
 JOB = "/managed/([0-9a-f]{32}|[0-9]{1,18})"

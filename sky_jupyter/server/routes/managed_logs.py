@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 
 from node_runtime import frames
 from sky_jupyter.broker.managed.story_log import StoryLog
-from sky_jupyter.errors import UsageError
 from sky_jupyter.managed_records import ManagedJobInfo
 from sky_jupyter.server.base import Routes
 from sky_jupyter.server.handler import BrokerHandler
 from sky_jupyter.server.routes.managed import JOB
-from sky_jupyter.server.streams import AFTER_OUTPUT_SECONDS, HEARTBEAT_SECONDS, StreamingHandler
-from sky_jupyter.timeline_svg import THEMES, timeline_svg
+from sky_jupyter.server.streams import (
+    AFTER_OUTPUT_SECONDS,
+    HEARTBEAT_SECONDS,
+    StreamingHandler,
+    job_frame,
+    log_frame_head,
+)
+from sky_jupyter.timeline_svg import timeline_svg
 
 # Each look costs a few queries, and each turn between stages side by side costs a row.
 _BETWEEN_LOOKS_SECONDS = 0.02
@@ -34,11 +38,7 @@ class ManagedLog(_LogHandler):
     async def get(self, key: str) -> None:
         log, offset = await self.open_log(self.broker.listings.managed_job(self.owner, key))
         log.catch_up()
-        content_type = "text/plain; charset=utf-8"
-        self.begin(content_type)
-        for _, data in log.read(offset):
-            await self.send(data)
-        self.finish(set_content_type=content_type)
+        await self.answer_with_text(data for _, data in log.read(offset))
 
 
 class ManagedFollow(_LogHandler):
@@ -47,8 +47,7 @@ class ManagedFollow(_LogHandler):
         wait = self.flag("wait", True)
         log, offset = await self.open_log(job)
         self.begin(frames.CONTENT_TYPE)
-        # An empty piece tells the client where a tail began, should it have to reconnect.
-        self.write(_log_head(offset))
+        self.write(log_frame_head(offset))
         signals = self.broker.parts.database.signals
         shown = None
         with signals.listen(job.uid) as job_changes:
@@ -60,13 +59,10 @@ class ManagedFollow(_LogHandler):
                 blocks = log.read(offset)
                 with signals.listen(job.uid, *log.topics) as changes:
                     if job != shown and not job.status.is_final:
-                        await self.send(_job_frame(shown := job))
+                        await self.send(job_frame(shown := job))
                     pause: float = HEARTBEAT_SECONDS
                     for start, data in blocks:
-                        await self.send(_log_head(start, len(data)), data)
-                        offset, pause = start + len(data), AFTER_OUTPUT_SECONDS
-                        # A client that keeps up never makes a send wait.
-                        await asyncio.sleep(0)
+                        offset, pause = await self.send_log(start, [data]), AFTER_OUTPUT_SECONDS
                     if job.status.is_final or not wait:
                         break
                     is_crowded = has_turned and len(log.topics) > 1
@@ -74,30 +70,17 @@ class ManagedFollow(_LogHandler):
                         _BETWEEN_TURNS_SECONDS if is_crowded else _BETWEEN_LOOKS_SECONDS
                     )
                     while not await changes.wait(pause):
-                        await self.send(_log_head(offset))
+                        await self.send(log_frame_head(offset))
                         pause = HEARTBEAT_SECONDS
-        ending = _job_frame(job) if job.status.is_final else b""
-        self.finish(
-            ending + frames.frame_head({"kind": "end"}), set_content_type=frames.CONTENT_TYPE
-        )
+        self.finish_frames(job)
 
 
 class Timeline(BrokerHandler):
     def get(self, key: str) -> None:
-        theme = self.get_query_argument("theme", None)
-        if theme is not None and theme not in THEMES:
-            raise UsageError(f"theme must be light or dark, not {theme!r}.")
+        theme = self.theme()
         job = self.broker.listings.managed_job(self.owner, key)
         picture = timeline_svg(job, self.broker.parts.now(), theme)
         self.finish(picture, set_content_type="image/svg+xml")
-
-
-def _log_head(offset: int, size: int = 0) -> bytes:
-    return frames.frame_head({"kind": "log", "offset": offset}, size)
-
-
-def _job_frame(job: ManagedJobInfo) -> bytes:
-    return frames.frame_head({"kind": "job", "job": dataclasses.asdict(job)})
 
 
 ROUTES: Routes = [

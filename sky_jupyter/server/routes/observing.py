@@ -1,19 +1,25 @@
-"""The routes for seeing inside: a launch's timeline, the broker's metrics and log, and this API."""
+"""The routes for seeing inside: a launch's timeline, and the broker itself."""
 
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 
 from sky_jupyter.broker.phases import timeline_of
 from sky_jupyter.client.broker_process import read_log
-from sky_jupyter.errors import UsageError
 from sky_jupyter.phase_drawing import as_svg
 from sky_jupyter.phase_records import TimelineInfo
 from sky_jupyter.server import monitoring
-from sky_jupyter.server.base import Routes
+from sky_jupyter.server.base import INFO_SETTING, Routes
 from sky_jupyter.server.handler import BrokerHandler
 from sky_jupyter.state.models import Job
 from sky_jupyter.timeline_svg import THEMES
+
+
+class Info(BrokerHandler):
+    def get(self) -> None:
+        person = self.person
+        self.answer(replace(self.settings[INFO_SETTING], user=person.name, role=person.role.value))
 
 
 class _TimelineHandler(BrokerHandler):
@@ -31,9 +37,7 @@ class Phases(_TimelineHandler):
 
 class Picture(_TimelineHandler):
     def get(self, name: str) -> None:
-        theme = self.get_query_argument("theme", None)
-        if theme is not None and theme not in THEMES:
-            raise UsageError(f"theme must be light or dark, not {theme!r}.")
+        theme = self.theme()
         picture = as_svg(self.timeline(name), THEMES[theme] if theme else "currentColor")
         self.finish(picture, set_content_type="image/svg+xml")
 
@@ -58,6 +62,7 @@ class Description(BrokerHandler):
 
 
 ROUTES: Routes = [
+    ("/info", Info),
     ("/clusters/([^/]+)/phases", Phases),
     (r"/clusters/([^/]+)/timeline\.svg", Picture),
     ("/metrics", Metrics),

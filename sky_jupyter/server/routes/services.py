@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import math
 from dataclasses import dataclass
 
 from node_runtime import frames
-from sky_jupyter.broker.serving.journal import LogView
 from sky_jupyter.errors import NotFound, Run, UsageError
 from sky_jupyter.server.base import Routes
-from sky_jupyter.server.handler import BrokerHandler
+from sky_jupyter.server.handler import BrokerHandler, is_whole_number
 from sky_jupyter.server.routes.clusters import DownBody
-from sky_jupyter.server.streams import HEARTBEAT_SECONDS, StreamingHandler
+from sky_jupyter.server.streams import HEARTBEAT_SECONDS, StreamingHandler, log_frame_head
 from sky_jupyter.service_records import OwnCertificate, ServiceSubmission
 from sky_jupyter.state.service_models import Service
 
@@ -95,14 +93,7 @@ class Certificate(BrokerHandler):
 
 class Traffic(BrokerHandler):
     async def get(self, name: str) -> None:
-        text = self.get_query_argument("since", "0")
-        try:
-            since = float(text)
-        except ValueError:
-            since = math.nan
-        if not math.isfinite(since):
-            raise UsageError(f"since must be seconds since the epoch, not {text!r}.")
-        self.answer(await self.broker.services.control.traffic(self.owner, name, since))
+        self.answer(await self.broker.services.control.traffic(self.owner, name, self.since()))
 
 
 class Log(StreamingHandler):
@@ -113,11 +104,11 @@ class Log(StreamingHandler):
             await self._from_gateway(service, wait)
         elif source == "controller":
             await self._from_here(service, None, wait)
-        elif source.isascii() and source.isdigit() and len(source) < 19:
+        elif is_whole_number(source):
             await self._from_here(service, int(source), wait)
         else:
             raise UsageError(f"source must be controller, balancer or a replica's id: {source!r}.")
-        self.finish(frames.frame_head({"kind": "end"}), set_content_type=frames.CONTENT_TYPE)
+        self.finish_frames()
 
     async def _from_here(self, service: Service, replica: int | None, wait: bool) -> None:
         control, signals = self.broker.services.control, self.broker.parts.database.signals
@@ -127,20 +118,12 @@ class Log(StreamingHandler):
         self.begin(frames.CONTENT_TYPE)
         with signals.listen(service.id, view.topic) as changes:
             while True:
-                await self._send_piece(offset, b"")
+                await self.send(log_frame_head(offset))
                 view = control.log_view(service.id, replica)
-                offset = await self._send_rest(view, offset)
+                offset = await self.send_log(offset, view.read(offset))
                 if view.is_whole or not wait:
                     return
                 await changes.wait(HEARTBEAT_SECONDS)
-
-    async def _send_rest(self, view: LogView, offset: int) -> int:
-        for piece in view.read(offset):
-            await self._send_piece(offset, piece)
-            offset += len(piece)
-            # A client that keeps up never makes a send wait, and others need the loop too.
-            await asyncio.sleep(0)
-        return offset
 
     async def _from_gateway(self, service: Service, wait: bool) -> None:
         control, tail = self.broker.services.control, self.number("tail")
@@ -153,14 +136,11 @@ class Log(StreamingHandler):
         self.begin(frames.CONTENT_TYPE)
         while found is not None:
             start, data = found
-            await self._send_piece(start, data)
+            await self.send(log_frame_head(start, len(data)), data)
             if not (wait or data):
                 return
             seconds = HEARTBEAT_SECONDS if wait else 0
             found = await control.balancer_log(service.id, start + len(data), None, seconds)
-
-    async def _send_piece(self, offset: int, data: bytes) -> None:
-        await self.send(frames.frame_head({"kind": "log", "offset": offset}, len(data)), data)
 
 
 _NAME = "([^/]+)"

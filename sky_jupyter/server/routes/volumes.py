@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sky_jupyter.broker.volumes import Volumes
-from sky_jupyter.home import Home
 from sky_jupyter.providers import Caller
 from sky_jupyter.server.base import Routes
 from sky_jupyter.server.handler import BrokerHandler
-from sky_jupyter.spec import Config, load_config
+from sky_jupyter.spec import Config
 from sky_jupyter.spec.volumes import read_volume_map
 
 
@@ -33,10 +32,7 @@ class DeleteBody(ListBody):
 
 class VolumesHandler(BrokerHandler):
     def volumes(self, body: ListBody) -> Volumes:
-        if body.config is None:
-            config = load_config(Home.from_environment().config_file)
-        else:
-            config = Config.from_json(body.config)
+        config = self.home_config() if body.config is None else Config.from_json(body.config)
         return Volumes(self.broker.parts, self.owner, Caller(config=config))
 
 

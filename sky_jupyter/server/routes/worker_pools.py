@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from sky_jupyter.broker.review import Review
 from sky_jupyter.server.base import Routes
 from sky_jupyter.server.handler import BrokerHandler
 from sky_jupyter.worker_submission import WorkerPoolSubmission
@@ -15,11 +14,7 @@ class WorkerPools(BrokerHandler):
         self.answer(self.page.of(found, lambda each: each.id))
 
     async def post(self) -> None:
-        review = Review(
-            is_dry_run=self.flag("dry_run", False),
-            is_wanted=self.flag("review", False),
-            approved=self.get_query_argument("approved", None),
-        )
+        review = self.review(is_dry_run=self.flag("dry_run", False))
         given = self.body(WorkerPoolSubmission)
         self.answer(await self.broker.managed.pools.apply(self.owner, given, review))
 
