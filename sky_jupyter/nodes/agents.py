@@ -42,7 +42,7 @@ _START_SECONDS = 60
 class Agents:
     def __init__(self, authority_folder: Path, install_runtime: InstallRuntime) -> None:
         self._authority = Authority.load_or_create(authority_folder)
-        self._identity = self._authority.issue("broker")
+        self._identity = self._authority.issue(BROKER_NAME)
         self._install_runtime = install_runtime
         self._fresh_start = (
             FreshStart(install_runtime) if isinstance(install_runtime, Installer) else None

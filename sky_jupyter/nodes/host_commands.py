@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from sky_jupyter.providers import ErrorKind, ProviderError, RemoteProcess
 
 Run = Callable[[Sequence[str]], Awaitable[RemoteProcess]]
 
+_FACT = re.compile(r"^sky-jupyter (\w+) (.*)$", re.MULTILINE)
 _PIECE_BYTES = 1 << 18
 _STALL_SECONDS = 60
 # Unpacking an interpreter onto a slow network disk.
@@ -23,6 +25,11 @@ class Outcome:
     code: int
     output: str
     errors: str
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """Its "sky-jupyter KEY VALUE" lines, among whatever the host's login scripts print."""
+        return _FACT.findall(self.output)
 
     @property
     def complaint(self) -> str:

@@ -11,7 +11,6 @@ from sky_jupyter.nodes.host_commands import Run, run_to_end
 from sky_jupyter.providers import ErrorKind, ProviderError
 
 _SCRIPT = (ON_HOST / "probe.sh").read_text()
-_FACT = re.compile(r"^sky-jupyter (\w+) (.*)$", re.MULTILINE)
 _OLDEST_GLIBC = (2, 17)
 _SUPPORTED = "Use a Linux host on x86_64 or arm64, with glibc 2.17 or later."
 _IMAGES = (
@@ -33,8 +32,7 @@ class HostFacts:
 async def probe(run: Run, host: str, *, is_image: bool = False) -> HostFacts:
     outcome = await run_to_end(run, host, ["sh", "-c", _SCRIPT])
     subject, fix = (f"The image of {host}", _IMAGES) if is_image else (host, _SUPPORTED)
-    pairs: list[tuple[str, str]] = _FACT.findall(outcome.output)
-    facts = dict(pairs)
+    facts = dict(outcome.facts)
     if outcome.code or "libc" not in facts:
         kind = ErrorKind.INVALID if outcome.code < 128 else ErrorKind.UNKNOWN_OUTCOME
         message = f"{subject} could not run a `sh` script: {outcome.complaint}."
@@ -47,7 +45,7 @@ async def probe(run: Run, host: str, *, is_image: bool = False) -> HostFacts:
     return HostFacts(
         architecture=ARCHITECTURES[facts["machine"]],
         runtimes=f"{facts['home'].rstrip('/')}/.sky-jupyter/runtimes",
-        present=frozenset(value for key, value in pairs if key == "present"),
+        present=frozenset(value for key, value in outcome.facts if key == "present"),
         python=facts.get("python"),
     )
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import gzip
 import os
-import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -16,7 +15,6 @@ from sky_jupyter.nodes.installer import install_failure
 from sky_jupyter.providers import ErrorKind, ProviderError
 from sky_jupyter.stores import rclone_program
 
-_FACT = re.compile(r"^sky-jupyter (\w+) (.*)$", re.MULTILINE)
 _LOOK = r"""
 say() { printf '\nsky-jupyter %s %s\n' "$1" "$2"; }
 say system "$(uname -s)"
@@ -45,8 +43,7 @@ mv -f "$draft" "$1"
 async def ensure_rclone(run: Run, host: str, cache: Path) -> str:
     """Return its path on the host: one round trip, once it is there. Raises `ProviderError`."""
     outcome = await run_to_end(run, host, ["sh", "-c", _LOOK])
-    pairs: list[tuple[str, str]] = _FACT.findall(outcome.output)
-    facts = dict(pairs)
+    facts = dict(outcome.facts)
     if outcome.code or "gzip" not in facts:
         message = f"{host} could not be asked for rclone: {outcome.complaint}."
         raise ProviderError(ErrorKind.UNKNOWN_OUTCOME, message)
@@ -58,7 +55,7 @@ async def ensure_rclone(run: Run, host: str, cache: Path) -> str:
         raise ProviderError(ErrorKind.INVALID, message, fix="Install rclone there, on its PATH.")
     name = rclone_program.build_name(platform)
     path = f"{facts['folder']}/{name}"
-    if ("present", name) not in pairs:
+    if ("present", name) not in outcome.facts:
         pushed = await _push(run, host, path, cache, platform, can_unzip=bool(facts["gzip"]))
         if pushed.code:
             raise install_failure(pushed, host, facts["folder"], "rclone")

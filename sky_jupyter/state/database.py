@@ -7,20 +7,19 @@ numbered in commit order, and a row read in a transaction cannot go stale inside
 from __future__ import annotations
 
 import contextlib
-import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Executable, Row, event, insert
+from sqlalchemy import Connection, Executable, Row, event
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session, sessionmaker
 
 from sky_jupyter.errors import DiskFull, SkyError, Unsupported
-from sky_jupyter.managed_records import ManagedJobInfo
 from sky_jupyter.state import (  # noqa: F401  (tables)
     bench_models,
+    changes,
     schema,
     sqlite,
     staging_models,
@@ -28,26 +27,13 @@ from sky_jupyter.state import (  # noqa: F401  (tables)
     story_models,
     user_models,
 )
-from sky_jupyter.state.describing import describe_cluster, describe_job
-from sky_jupyter.state.managed_models import Attempt, ManagedJob, Stage
-from sky_jupyter.state.managed_queries import describe_managed_jobs
-from sky_jupyter.state.models import Cluster, Event, Job
-from sky_jupyter.state.service_models import Replica, Service, Version
-from sky_jupyter.state.service_queries import describe_service
 from sky_jupyter.state.signals import Signals, children_topic, owner_topic
-from sky_jupyter.state.worker_models import Seat, Worker, WorkerPool
-from sky_jupyter.state.worker_queries import describe_pool
 
 if TYPE_CHECKING:
     from sky_jupyter.state.postgres_hold import Hold
 
 # Left for the small files that the broker and local nodes must write.
 _HEADROOM_BYTES = 1 << 20
-_ADD_EVENTS = insert(Event)
-
-# What has events, and what is told of in another's.
-Subject = Cluster | Job | Service | ManagedJob | WorkerPool
-Part = Version | Replica | Stage | Attempt | Worker | Seat
 
 
 class Database:
@@ -65,7 +51,7 @@ class Database:
         # A session used after its block must raise. It would otherwise take a connection and keep
         # it, and once none is left the broker's loop stands still.
         self._sessions = sessionmaker(self._engine, expire_on_commit=False, close_resets_only=False)
-        event.listen(self._sessions, "before_flush", _note_changes)
+        event.listen(self._sessions, "before_flush", changes.note)
         if self.hold:
             return
         try:
@@ -103,9 +89,7 @@ class Database:
         self.require_hold()
         with self._translating_errors(), self._sessions.begin() as session:
             yield session
-            session.flush()
-            if changed := _take_changes(session):
-                session.connection().execute(_ADD_EVENTS, _events(session, changed))
+            changed = changes.write_events(session)
         for row in changed:
             self.signals.send(row.id)
             self.signals.send(owner_topic(row.owner))
@@ -161,55 +145,3 @@ def _hold(url: str, folder: Path, prepare: Callable[[Connection], None]) -> Hold
     hold = Hold(url, folder)
     hold.take(prepare)
     return hold
-
-
-def _note_changes(session: Session, _context: Any, _instances: Any) -> None:
-    changed = session.info.setdefault("changed", {})
-    for row in (*session.new, *session.dirty):
-        if isinstance(row, Subject | Part) and session.is_modified(row):
-            changed[row] = None
-    changed.update(dict.fromkeys(row for row in session.deleted if isinstance(row, Seat)))
-
-
-def _take_changes(session: Session) -> list[Subject]:
-    changed = session.info.pop("changed", ())
-    return list(dict.fromkeys(_subject_of(session, row) for row in changed))
-
-
-def _subject_of(session: Session, row: Subject | Part) -> Subject:
-    if isinstance(row, Version | Replica):
-        return session.get_one(Service, row.service_id)
-    if isinstance(row, Stage | Attempt):
-        return session.get_one(ManagedJob, row.managed_id)
-    if isinstance(row, Worker | Seat):
-        return session.get_one(WorkerPool, row.pool_id)
-    return row
-
-
-def _events(session: Session, changed: list[Subject]) -> list[dict[str, str]]:
-    # Together, since a batch changes thousands at once.
-    managed = describe_managed_jobs(
-        session, [row for row in changed if isinstance(row, ManagedJob)]
-    )
-    by_id = {each.uid: each for each in managed}
-    return [_event(session, row, by_id) for row in changed]
-
-
-def _event(session: Session, row: Subject, managed: dict[str, ManagedJobInfo]) -> dict[str, str]:
-    record: object
-    if isinstance(row, Service):
-        kind, record = "service", describe_service(session, row)
-    elif isinstance(row, ManagedJob):
-        kind, record = "managed_job", managed[row.id]
-    elif isinstance(row, WorkerPool):
-        kind, record = "worker_pool", describe_pool(session, row)
-    elif isinstance(row, Job):
-        kind, record = "job", describe_job(row)
-    else:
-        kind, record = "cluster", describe_cluster(row)
-    return {
-        "owner": row.owner,
-        "kind": kind,
-        "object_id": row.id,
-        "data": json.dumps(record, default=vars),
-    }

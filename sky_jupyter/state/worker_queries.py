@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Sequence
 
 from sqlalchemy import func, select
@@ -12,6 +11,7 @@ from sky_jupyter.errors import NotFound, Run
 from sky_jupyter.managed_records import WorkerInfo, WorkerPoolInfo
 from sky_jupyter.state.describing import describe_cluster
 from sky_jupyter.state.models import Cluster
+from sky_jupyter.state.queries import matching
 from sky_jupyter.state.worker_models import Seat, Worker, WorkerPool, WorkerStatus
 
 
@@ -29,12 +29,8 @@ def named_pool(session: Session, owner: str, name: str) -> WorkerPool:
 def matching_pools(session: Session, owner: str, patterns: Sequence[str]) -> list[WorkerPool]:
     """All live ones, with no pattern. A name that is no glob must exist."""
     query = select(WorkerPool).where(WorkerPool.owner == owner, WorkerPool.live_name.is_not(None))
-    pools = session.scalars(query.order_by(WorkerPool.name)).all()
-    for pattern in patterns:
-        if not set(pattern) & set("*?[") and pattern not in (pool.name for pool in pools):
-            raise _no_such_pool(pattern)
-    globs = patterns or ["*"]
-    return [pool for pool in pools if any(fnmatch.fnmatchcase(pool.name, it) for it in globs)]
+    pools = {pool.name: pool for pool in session.scalars(query.order_by(WorkerPool.name))}
+    return matching(pools, patterns, lambda name, _: _no_such_pool(name))
 
 
 def present_workers(session: Session, pool_id: str) -> Sequence[Worker]:
