@@ -11,6 +11,7 @@ import psutil
 
 from node_runtime.environment.variables import NODE_ID_VARIABLE
 from node_runtime.host.errors import Fault, HostError
+from node_runtime.supervisor.processes import Process, host_table
 
 _DEADLINE_SECONDS = 20
 
@@ -19,18 +20,26 @@ def node_processes(node_ids: Collection[str]) -> list[psutil.Process]:
     """Return the live ones, never the caller, with those that lack the id after their parents."""
     if not node_ids:
         return []
-    found: list[psutil.Process] = []
-    children: dict[int, list[psutil.Process]] = {}
-    for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if _node_of(process) in node_ids:
-                found.append(process)
-            else:
-                children.setdefault(process.ppid(), []).append(process)
+    # Through psutil, going over every process of the host would cost several times as much.
+    table = host_table()
+    marks = {os.fsencode(f"{NODE_ID_VARIABLE}={each}") for each in node_ids}
+    found: list[Process] = []
+    children: dict[int, list[Process]] = {}
+    for process in filter(None, map(table.look_up, table.pids())):
+        if marks.isdisjoint(table.environment(process.pid)):
+            children.setdefault(process.parent, []).append(process)
+        else:
+            found.append(process)
     for process in found:
         found.extend(children.pop(process.pid, []))
-    return [process for process in found if process.pid != os.getpid() and _is_alive(process)]
+    handles = []
+    for process in (each for each in found if each.pid != os.getpid()):
+        with contextlib.suppress(psutil.Error):
+            handle, present = psutil.Process(process.pid), table.look_up(process.pid)
+            # Its number may have gone to another meanwhile.
+            if present and present.identity == process.identity:
+                handles.append(handle)
+    return handles
 
 
 def end_processes(node_ids: Collection[str]) -> None:
@@ -71,13 +80,6 @@ def _wait_until_gone(processes: list[psutil.Process], deadline: float) -> None:
         f"The node's processes did not end in {_DEADLINE_SECONDS} seconds (pid {pids}).",
         fix="They may run under sudo, or be stuck on a disk or a GPU. End them, and try again.",
     )
-
-
-def _node_of(process: psutil.Process) -> str | None:
-    try:
-        return process.environ().get(NODE_ID_VARIABLE)
-    except (psutil.Error, OSError):
-        return None
 
 
 def _is_alive(process: psutil.Process) -> bool:
