@@ -23,8 +23,9 @@ from node_runtime.queue.execution import DRAINING, PLACING_BUCKETS, Execution
 from node_runtime.queue.job import Job, JobStore
 from node_runtime.ranks import node_name
 from node_runtime.steps.launch import show_log
-from node_runtime.steps.runner import StepRunner, until_done_or_stopped
+from node_runtime.steps.runner import StepRunner
 from node_runtime.steps.step import Outcome, Placement, Step, StepKind, Verdict
+from node_runtime.steps.stopping import until_done_or_stopped
 from node_runtime.wire import AgentConfig, Cause, JobSpec, JobStatus
 
 # Whoever cancels is waiting. This is still enough for the broker to restart an agent.

@@ -16,8 +16,8 @@ from node_runtime.cluster.messages import Progress
 from node_runtime.errors import AgentRefused
 from node_runtime.ranks import line_prefix
 from node_runtime.steps.reasons import failure_reason, survivor_notes
-from node_runtime.steps.runner import until_done_or_stopped
 from node_runtime.steps.step import Outcome, Step, Verdict
+from node_runtime.steps.stopping import until_done_or_stopped
 from node_runtime.wire import Cause
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from node_runtime.buckets.errors import BucketError
 from node_runtime.queue.job import Job, JobStore
 from node_runtime.steps.reasons import failure_reason
-from node_runtime.steps.runner import StepRunner, until_done_or_stopped
+from node_runtime.steps.runner import StepRunner
 from node_runtime.steps.step import Outcome, Placement, Step, StepKind, Verdict
+from node_runtime.steps.stopping import until_done_or_stopped
 from node_runtime.wire import TIME_IS_UP, AgentConfig, Cause, JobSpec, JobStatus
 
 logger = logging.getLogger(__name__)

@@ -20,18 +20,17 @@ from node_runtime.steps import reasons
 from node_runtime.steps.folder import StepFolder
 from node_runtime.steps.launch import Launcher, log_of
 from node_runtime.steps.readiness import Readiness
+from node_runtime.steps.reaper import SUPERVISOR_PATIENCE_SECONDS, Reaper
 from node_runtime.steps.setup_memory import SetupMemory
 from node_runtime.steps.step import Outcome, SetupDecision, Step, StepKind, Verdict
+from node_runtime.steps.stopping import until_done_or_stopped
 from node_runtime.supervisor import protocol
 from node_runtime.supervisor.processes import host_table
-from node_runtime.supervisor.tree import Tree
 from node_runtime.wire import AgentConfig, Cause, JobSpec, Setup
 
 if typing.TYPE_CHECKING:
     from node_runtime.checkpoints.keeping import Keeping
 
-# How long past the grace period a supervisor may take, before the agent ends its step for it.
-_SUPERVISOR_PATIENCE_SECONDS = 5
 _STILL_TRYING = "The files are still on the node, which keeps trying."
 
 
@@ -51,6 +50,7 @@ class StepRunner:
         self._table = host_table()
         self._boot = self._table.boot()
         self._launcher = Launcher(config, layout, self._boot)
+        self._reaper = Reaper(config, layout, self._boot)
         self._setups = SetupMemory(layout)
         self.buckets = Buckets(config, layout)
         self.notice = Notice(layout)
@@ -126,8 +126,8 @@ class StepRunner:
             if step.job.image and not record["left_background"]:
                 outcome = await self._after_container(folder, outcome)
             return await self._drained(outcome, stop, on_draining)
-        notes = reasons.survivor_notes(await self._sweep(folder))
-        notes += await self._remove_container(folder)
+        notes = reasons.survivor_notes(await self._reaper.sweep(folder))
+        notes += await self._reaper.remove_container(folder)
         if stop.is_set():
             return Outcome(Verdict.STOPPED, notes=notes)
         cause = Cause.INTERRUPTED if record.get("boot") == self._boot else Cause.REBOOTED
@@ -137,7 +137,7 @@ class StepRunner:
     async def abandon(self, job_id: int) -> None:
         """End whatever a job has started, when its steps cannot be followed."""
         for kind in typing.get_args(StepKind):
-            await self._end(self._folder(job_id, kind))
+            await self._reaper.end(self._folder(job_id, kind))
 
     async def end(self, job_id: int, kind: StepKind, *, background: bool) -> list[int]:
         """End a step that runs, or with `background` what it left too. Return the survivors."""
@@ -146,7 +146,7 @@ class StepRunner:
         is_over = record is None or "ending" in record
         if is_over and not (background and record and record["left_background"]):
             return []
-        return await self._end(folder)
+        return await self._reaper.end(folder)
 
     def trace(self, job_id: int, kind: StepKind) -> tuple[int | None, float]:
         """Return where a step's output begins in its log, and when it was last known to run."""
@@ -175,18 +175,10 @@ class StepRunner:
         """End the background processes of every step. Return those that could not be ended."""
         self.notice.let_go()
         folders = self._folders()
-        survivors = await asyncio.gather(*map(self._end, folders))
-        # Those whose supervisor died have only their marker left to be known by.
-        marker = os.fsencode(f"{protocol.STEP_MARKER}={self._layout.steps}{os.sep}")
-        strays = Tree(self._table, marker=marker)
-        survivors.append(await asyncio.to_thread(strays.end, JobSpec.cancel_grace_seconds))
-        if self._layout.engine.exists():
-            from node_runtime.containers.record import remove_containers
-
-            await asyncio.to_thread(remove_containers, self._config.home, self._config.node_id)
+        survivors = await self._reaper.end_everything(folders)
         for folder in folders:
             folder.remove()
-        return sorted({pid for pids in survivors for pid in pids})
+        return survivors
 
     async def _reach_engine(self, job: JobSpec, stop: asyncio.Event) -> str | None:
         """Return None once it has answered or `stop` is set, or else why it cannot be used."""
@@ -206,16 +198,8 @@ class StepRunner:
 
         if outcome.verdict is Verdict.FAILED and (reason := failure(folder)):
             outcome = Outcome(Verdict.BROKEN, reason)
-        notes = await self._remove_container(folder)
+        notes = await self._reaper.remove_container(folder)
         return dataclasses.replace(outcome, notes=[*outcome.notes, *notes])
-
-    async def _remove_container(self, folder: StepFolder) -> list[str]:
-        """Its processes are the engine's children, which no sweep of ours is sure to reach."""
-        if not self._layout.engine.exists():
-            return []
-        from node_runtime.containers.steps import clean_up
-
-        return await asyncio.to_thread(clean_up, folder)
 
     def _start(self, step: Step, folder: StepFolder) -> str | None:
         """Return None, or why it could not be started."""
@@ -236,7 +220,7 @@ class StepRunner:
         await until_done_or_stopped(over, stop)
         if not over.done():
             folder.ask_to_stop()
-            patience = step.job.cancel_grace_seconds + _SUPERVISOR_PATIENCE_SECONDS
+            patience = step.job.cancel_grace_seconds + SUPERVISOR_PATIENCE_SECONDS
             await asyncio.wait([over], timeout=patience)
         if not over.cancel():
             over.result()
@@ -282,29 +266,6 @@ class StepRunner:
             )
         return reasons.loss_reason(kind, rebooted=record["boot"] != self._boot)
 
-    async def _end(self, folder: StepFolder) -> list[int]:
-        folder.ask_to_stop()
-        grace_seconds = (folder.read_record() or {}).get("grace_seconds", 0)
-        deadline = time.monotonic() + grace_seconds + _SUPERVISOR_PATIENCE_SECONDS
-        while folder.is_supervised() and time.monotonic() < deadline:
-            await asyncio.sleep(0.02)
-        survivors = await self._sweep(folder)
-        await self._remove_container(folder)
-        return survivors
-
-    async def _sweep(self, folder: StepFolder) -> list[int]:
-        """Do the work of a supervisor that is dead or stuck."""
-        record = folder.read_record() or {}
-        # After a reboot, the numbers in the record belong to strangers.
-        present = record if record.get("boot") == self._boot else {}
-        tree = Tree(
-            self._table,
-            marker=folder.marker,
-            known=[present["shell"]] if "shell" in present else [],
-            session=present.get("supervisor"),
-        )
-        return await asyncio.to_thread(tree.end, record.get("grace_seconds", 0))
-
     def _folder(self, job_id: int, kind: str) -> StepFolder:
         return StepFolder(self._layout.steps / f"{job_id}-{kind}")
 
@@ -326,9 +287,3 @@ def _tidy(folder: StepFolder) -> None:
         folder.script.unlink(missing_ok=True)
     else:
         folder.remove()
-
-
-async def until_done_or_stopped(work: asyncio.Future[typing.Any], stop: asyncio.Event) -> None:
-    stopped = asyncio.ensure_future(stop.wait())
-    await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
-    stopped.cancel()
