@@ -26,7 +26,7 @@ PENDING = ManagedJobStatus.PENDING
 class Scene:
     def __init__(self, parts, folder):
         self.parts, self.out = parts, folder / "out"
-        self.callbacks = story.Callbacks(parts)
+        self.callbacks = story_callbacks.Callbacks(parts)
 
     def record(self, script):
         task = {"envs": {"OUT": str(self.out)}, "secrets": {"TOKEN": "hunter2"}}
@@ -107,7 +107,7 @@ async def test_one_that_a_restart_cut_short_is_run_again(scene):
     scene.become("STARTING", "SUCCEEDED")
     await until(lambda: scene.out.exists() and scene.out.read_text())
     await scene.callbacks.close()
-    scene.callbacks = story.Callbacks(scene.parts)
+    scene.callbacks = story_callbacks.Callbacks(scene.parts)
     scene.callbacks.start()
     await scene.controller_log()
     pid, *heard = scene.out.read_text().split()

@@ -93,7 +93,7 @@ class ManagedAdmission:
     async def _check(self, blueprint: Blueprint, review: Review) -> tuple[Plan, list[str]]:
         if (pool := blueprint.submitted.pool) is not None:
             with self._parts.database.read() as session:
-                *_, notes = self._check_pool(session, blueprint)
+                _, notes = admitting.check_job(self._parts, session, blueprint)
             plan = Plan([], notes=[f"It runs on the workers of pool {pool!r}."])
             return plan, [*notes, _who_recovers(blueprint)]
         plan, warnings = await admission_plan.make_plan(self._parts, blueprint, review)
@@ -104,13 +104,6 @@ class ManagedAdmission:
             self._buckets, blueprint, providers, is_dry_run=review.is_dry_run
         )
         return plan, list(dict.fromkeys([*notes, _who_recovers(blueprint), *warnings]))
-
-    def _check_pool(
-        self, session: Session, blueprint: Blueprint
-    ) -> tuple[str, str | None, list[str]]:
-        requests, submitted = blueprint.requests, blueprint.submitted
-        owner, name = requests[0].owner, str(submitted.pool)
-        return admitting.check_job(self._parts, session, owner, name, requests, submitted)
 
     def _require_budget(self, session: Session, blueprint: Blueprint, plan: Plan) -> None:
         first, price = blueprint.requests[0], admission_plan.needed_hourly_usd(blueprint, plan)
@@ -139,7 +132,7 @@ class ManagedAdmission:
         with parts.database.write() as session:
             # Either may have changed while the files were sent.
             self._require_budget(session, blueprint, plan)
-            pool_id = self._check_pool(session, blueprint)[0] if has_pool else None
+            pool_id = admitting.check_job(parts, session, blueprint)[0] if has_pool else None
             jobs = admission_rows.add_jobs(
                 parts, session, blueprint, ids, pool_id=pool_id, notes=notes
             )

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from sky_jupyter.broker import autostop, placement
 from sky_jupyter.broker.managed.admission_reading import blamed_on
 from sky_jupyter.broker.managed.blueprint import Blueprint
+from sky_jupyter.broker.managed.recovery import planned_first
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.planning import describe
 from sky_jupyter.broker.review import Review, runners_up
 from sky_jupyter.plan_records import Plan, PlanStep
 from sky_jupyter.plan_text import as_sentence, spell_hourly
-from sky_jupyter.providers import Offer
-from sky_jupyter.spec import Resources
 
 
 async def make_plan(parts: Parts, blueprint: Blueprint, review: Review) -> tuple[Plan, list[str]]:
@@ -27,10 +26,8 @@ async def make_plan(parts: Parts, blueprint: Blueprint, review: Review) -> tuple
             choices = await placement.choose(
                 parts, request.owner, task, request.caller, allowed, refusals=review.refusals
             )
-        offers = [each.offer for each in choices]
-        if planned := blueprint.submitted.stages[number].planned:
-            wanted = Resources(**planned)
-            offers.sort(key=lambda offer: not _is_as_planned(offer, wanted))
+        planned = blueprint.submitted.stages[number].planned
+        offers = [each.offer for each in planned_first(choices, planned)]
         warnings.append(autostop.if_unheard(parts, offers[0]))
         first, *others = map(describe, offers)
         steps.append(PlanStep(task.name, task.num_nodes, first, runners_up(first, others)))
@@ -70,15 +67,6 @@ def unshown_notes(plan: Plan, review: Review) -> list[str]:
         return failures
     prices = [f"{step.task}: " * (len(plan.steps) > 1) + as_sentence(step) for step in plan.steps]
     return [*prices, *plan.notes, *plan.left_out]
-
-
-def _is_as_planned(offer: Offer, planned: Resources) -> bool:
-    return (offer.provider, offer.region, offer.instance_type, offer.spot) == (
-        planned.cloud,
-        planned.region,
-        planned.instance_type,
-        bool(planned.use_spot),
-    )
 
 
 def _prices(steps: Sequence[PlanStep]) -> list[float]:

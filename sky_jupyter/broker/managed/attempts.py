@@ -14,6 +14,7 @@ from sky_jupyter.broker import autostop, failover, launching
 from sky_jupyter.broker.bill import budgets
 from sky_jupyter.broker.job_spec import Request
 from sky_jupyter.broker.managed import checkpoints, recovery
+from sky_jupyter.broker.managed.judging import LOSSES
 from sky_jupyter.broker.managed.pools import seating
 from sky_jupyter.broker.managed.scene import Run, Scene
 from sky_jupyter.broker.placement import Choice
@@ -26,7 +27,6 @@ from sky_jupyter.state.models import Cluster, Job
 from sky_jupyter.state.queries import live_cluster
 
 _LONGEST_STEM = 24
-_LOSSES = (AttemptOutcome.PREEMPTED, AttemptOutcome.NODE_FAILED)
 
 
 def request_for(scene: Scene, stage: Stage) -> Request:
@@ -143,7 +143,7 @@ def _lost_offer(scene: Scene, stage: Stage) -> dict[str, Any] | None:
     had_one = Attempt.outcome.is_(None) | (Attempt.outcome != AttemptOutcome.NO_MACHINE)
     query = select(Attempt).where(Attempt.stage_id == stage.id, had_one)
     last = scene.session.scalar(query.order_by(Attempt.number.desc()).limit(1))
-    if last is None or last.outcome not in (None, *_LOSSES):
+    if last is None or last.outcome not in (None, *LOSSES):
         return None
     return scene.session.get_one(Cluster, last.cluster_id).offer
 

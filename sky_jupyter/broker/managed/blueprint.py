@@ -28,23 +28,25 @@ class Blueprint:
     def of(cls, session: Session, vault: Vault, job: ManagedJob) -> Blueprint:
         """Only for a job that has not ended."""
         submitted = from_json(ManagedSubmission, vault.reveal(session.get_one(Secret, job.spec_id)))
-        return cls(submitted, [_read(job.owner, stage.submission) for stage in submitted.stages])
+        return cls(submitted, [read_back(job.owner, it.submission) for it in submitted.stages])
 
     def to_sealed(self) -> Any:
         stages = [
-            dataclasses.replace(stage, submission=_with_secrets(request))
+            dataclasses.replace(stage, submission=with_secrets(request))
             for stage, request in zip(self.submitted.stages, self.requests, strict=True)
         ]
         return to_json(dataclasses.replace(self.submitted, stages=stages))
 
 
-def _with_secrets(request: Request) -> Submission:
+def with_secrets(request: Request) -> Submission:
+    """What goes into the vault, so that a later change to a stored secret does not reach it."""
     task = request.task.copy().update_secrets(request.secrets)
     written = task.to_yaml_config(reveal_secrets=True)
     return dataclasses.replace(request.submission, task=written, cell=None)
 
 
-def _read(owner: str, submission: Submission) -> Request:
+def read_back(owner: str, submission: Submission) -> Request:
+    """The reverse of `with_secrets`."""
     task = Task.from_yaml_config(submission.task)
     secrets = {name: value or "" for name, value in task.secrets.items()}
     return Request(owner, submission, task, Config.from_json(submission.config), secrets)

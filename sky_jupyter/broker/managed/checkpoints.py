@@ -9,12 +9,10 @@ from sqlalchemy.orm import Session
 
 from node_runtime.checkpoints.messages import arrival
 from node_runtime.wire import Checkpoint, to_json
-from sky_jupyter.broker.managed import story
+from sky_jupyter.broker.managed import story_notes
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.state.managed_models import Attempt, ManagedJob, Stage
 from sky_jupyter.state.models import Job
-
-QUIET_SECONDS = Checkpoint.quiet_seconds
 
 
 def restore(
@@ -22,8 +20,8 @@ def restore(
     managed_job: ManagedJob,
     job: Job,
     *,
-    quiet_seconds: float = QUIET_SECONDS,
-    clean_exit_codes: Sequence[int] = (),
+    quiet_seconds: float,
+    clean_exit_codes: Sequence[int],
 ) -> None:
     """Have an attempt's job start from the stage's checkpoint, and keep those that it writes.
 
@@ -70,7 +68,7 @@ def warn(parts: Parts, session: Session, job_id: str, lead: str, note: str | Non
         others = [each for each in job.notes if not each.startswith(lead)]
         job.notes = [*others, note] if note else others
         if note:
-            story.note(parts, session, job, session.get_one(Stage, attempt.stage_id), note)
+            story_notes.note(parts, session, job, session.get_one(Stage, attempt.stage_id), note)
 
 
 def kept_trees(session: Session) -> set[str]:

@@ -12,7 +12,7 @@ from sky_jupyter.broker.managed.gate import Gate
 from sky_jupyter.broker.managed.pools.worker_pools import WorkerPools
 from sky_jupyter.broker.managed.scene import Desk
 from sky_jupyter.broker.managed.steps import ManagedSteps
-from sky_jupyter.broker.managed.story import Callbacks
+from sky_jupyter.broker.managed.story_callbacks import Callbacks
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.reconciler import Reconciler
 from sky_jupyter.state.managed_models import MANAGED_JOB, Attempt, ManagedJob

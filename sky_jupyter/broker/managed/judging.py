@@ -8,9 +8,11 @@ from node_runtime.wire import Cause, JobStatus
 from sky_jupyter.managed_records import AttemptOutcome
 from sky_jupyter.providers import ErrorKind, TroubleKind
 
+# The outcomes that were the machine's doing.
+LOSSES = (AttemptOutcome.PREEMPTED, AttemptOutcome.NODE_FAILED)
 _FAILED = (JobStatus.FAILED, JobStatus.FAILED_SETUP)
 _REFUSED = (ErrorKind.AUTH.value, ErrorKind.INVALID.value)
-_LOSSES = (TroubleKind.TAKEN_AWAY.value, TroubleKind.CRASHED.value)
+_NODE_IS_LOST = (TroubleKind.TAKEN_AWAY.value, TroubleKind.CRASHED.value)
 # As a shell reports SIGKILL and SIGTERM.
 _KILLED = (137, 143)
 _UNSEEN = (
@@ -112,7 +114,7 @@ def _judge_loss(facts: Facts) -> Judgement | None:
     is_taken = facts.trouble == TroubleKind.TAKEN_AWAY.value or facts.cause == Cause.PREEMPTED
     if is_taken or facts.had_notice:
         return Judgement(AttemptOutcome.PREEMPTED, reason)
-    if facts.trouble in _LOSSES or facts.cause:
+    if facts.trouble in _NODE_IS_LOST or facts.cause:
         return Judgement(AttemptOutcome.NODE_FAILED, reason)
     if facts.status in _FAILED or facts.was_given_up or not facts.is_cluster_ending:
         return None

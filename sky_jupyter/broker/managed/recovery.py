@@ -96,8 +96,7 @@ def in_order(
 ) -> list[Choice]:
     """The best first. `lost_offer` is where it was just lost. Equals keep their order."""
     if lost_offer is None:
-        plan = Resources(**planned) if planned else None
-        return sorted(choices, key=lambda each: not (plan and _is_as_planned(each, plan)))
+        return planned_first(choices, planned)
 
     def nearness(choice: Choice) -> tuple[bool, bool]:
         offer = choice.offer
@@ -107,6 +106,12 @@ def in_order(
         return is_near, is_near and offer.zone == lost_offer["zone"]
 
     return sorted(choices, key=nearness)
+
+
+def planned_first(choices: Sequence[Choice], planned: Mapping[str, Any] | None) -> list[Choice]:
+    """The order of a stage's first launch, and so of the plan that is shown for it."""
+    plan = Resources(**planned) if planned else None
+    return sorted(choices, key=lambda each: not (plan and _is_as_planned(each, plan)))
 
 
 def _after_miss(judgement: Judgement, policy: Policy, tally: Tally, now: float) -> Decision:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from sky_jupyter.broker.managed import story
+from sky_jupyter.broker.managed import story_notes
 from sky_jupyter.broker.managed.blueprint import Blueprint
 from sky_jupyter.broker.managed.gate import Gate
 from sky_jupyter.broker.managed.recovery import Policy
@@ -101,7 +101,7 @@ class Scene:
         )
 
     def note(self, stage: Stage | None, text: str) -> None:
-        story.note(self.parts, self.session, self.job, stage, text)
+        story_notes.note(self.parts, self.session, self.job, stage, text)
 
     def wake_the_touched(self) -> None:
         for cluster in self.clusters_to_wake:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sky_jupyter.broker import autostop
 from sky_jupyter.broker.managed import order, story
 from sky_jupyter.broker.managed.evidence import without_advice
-from sky_jupyter.broker.managed.judging import Judgement
+from sky_jupyter.broker.managed.judging import LOSSES, Judgement
 from sky_jupyter.broker.managed.scene import Run, Scene
 from sky_jupyter.broker.managed.tending import close
 from sky_jupyter.managed_records import AttemptOutcome
@@ -17,7 +17,6 @@ from sky_jupyter.state.models import Target
 
 # After `cancel --force`, machines that are going get this long to be confirmed gone.
 _FORCED_SECONDS = 10
-_LOSSES = (AttemptOutcome.PREEMPTED, AttemptOutcome.NODE_FAILED)
 
 
 def show_stage(scene: Scene, stage: Stage, hindrance: str | None = None) -> None:
@@ -115,7 +114,7 @@ def _wind_down(scene: Scene, stage: Stage, ending: Status) -> None:
     left = [
         each
         for each in scene.runs_of(stage)
-        if not (each.attempt.outcome in _LOSSES and each.attempt.is_fenced)
+        if not (each.attempt.outcome in LOSSES and each.attempt.is_fenced)
     ]
     if left:
         stage.status = Status.CANCELLING if ending is Status.CANCELLED else Status.WINDING_DOWN

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from sqlalchemy.orm import Session
 
 from sky_jupyter.broker.managed import story_callbacks, story_costs
-from sky_jupyter.broker.managed.story_callbacks import Callbacks as Callbacks
-from sky_jupyter.broker.managed.story_notes import note as note
+from sky_jupyter.broker.managed.story_notes import note
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.managed_records import ManagedJobStatus
 from sky_jupyter.state.managed_models import Attempt, ManagedJob, Stage

@@ -10,12 +10,10 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from sky_jupyter.broker.managed.judging import LOSSES
 from sky_jupyter.cost_records import spent_by
-from sky_jupyter.managed_records import AttemptOutcome
 from sky_jupyter.state.managed_models import Attempt, ManagedJob, Stage
 from sky_jupyter.state.models import Cluster
-
-_LOSSES = (AttemptOutcome.PREEMPTED, AttemptOutcome.NODE_FAILED)
 
 # The dollars settled, since when more is added, and how many an hour.
 _Bill = tuple[float, float | None, float]
@@ -35,7 +33,7 @@ def lost_seconds(stage: Stage, attempts: Sequence[Attempt]) -> float:
     for attempt in attempts:
         if since is not None and attempt.running_at is not None:
             total, since = total + max(attempt.running_at - since, 0), None
-        if since is None and attempt.outcome in _LOSSES:
+        if since is None and attempt.outcome in LOSSES:
             since = attempt.checkpoint_at or attempt.running_at or attempt.created_at
         until = attempt.ended_at or until
     return total if since is None else total + max((stage.ended_at or until) - since, 0)

@@ -13,6 +13,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from sky_jupyter.broker.log_mirror import LogMirror
+from sky_jupyter.broker.managed.judging import LOSSES
 from sky_jupyter.broker.managed.story_notes import last_piece
 from sky_jupyter.commands.text import one_line, zoned_timestamp
 from sky_jupyter.managed_records import AttemptOutcome
@@ -138,11 +139,7 @@ class Weaver:
         text = f"{self._subject(source)} on {attempt.infra}"
         if not earlier:
             return f"{text}."
-        is_loss = earlier[-1].outcome in (
-            None,
-            AttemptOutcome.PREEMPTED,
-            AttemptOutcome.NODE_FAILED,
-        )
+        is_loss = earlier[-1].outcome in (None, *LOSSES)
         kept_at = max((each.checkpoint_at or 0 for each in earlier), default=0)
         resumed = f", from the checkpoint of {zoned_timestamp(kept_at)}" if kept_at else ""
         return f"{'Recovered' if is_loss else 'Restarted'}. {text}{resumed}."

@@ -10,6 +10,7 @@ from node_runtime.wire import from_json
 from sky_jupyter.broker import launching
 from sky_jupyter.broker.fit import fitting_candidate
 from sky_jupyter.broker.job_spec import Request
+from sky_jupyter.broker.managed.blueprint import Blueprint
 from sky_jupyter.broker.managed.pools import recipe
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.broker.placement import Choice
@@ -24,16 +25,10 @@ from sky_jupyter.state.worker_models import WorkerPool, WorkerStatus
 from sky_jupyter.state.worker_queries import named_pool, present_workers
 
 
-def check_job(
-    parts: Parts,
-    session: Session,
-    owner: str,
-    pool_name: str,
-    requests: Sequence[Request],
-    submitted: ManagedSubmission | None = None,
-) -> tuple[str, str | None, list[str]]:
-    """Return the pool's id, its provider and notes for the user, or raise."""
-    pool = named_pool(session, owner, pool_name)
+def check_job(parts: Parts, session: Session, blueprint: Blueprint) -> tuple[str, list[str]]:
+    """Return the pool's id and notes for the user, or raise."""
+    requests, submitted = blueprint.requests, blueprint.submitted
+    pool = named_pool(session, requests[0].owner, str(submitted.pool))
     require_wanted(pool)
     statuses = {each.status for each in present_workers(session, pool.id)}
     if pool.status is WorkerPoolStatus.FAILED and WorkerStatus.READY not in statuses:
@@ -41,8 +36,7 @@ def check_job(
             f"Worker pool {pool.name!r} has failed. {pool.reason}",
             fix=Run("jobs", "pool", "logs", pool.name),
         )
-    if submitted:
-        _check_shape(submitted)
+    _check_shape(submitted)
     worker, notes = recipe.unseal(session, parts.vault, pool), []
     machines = _machines(parts, session, pool, worker)
     for request in requests:
@@ -57,7 +51,7 @@ def check_job(
         notes.append("Its setup is the pool's, which each worker has run already.")
     if not pool.size["max_workers"]:
         notes.append(f"Worker pool {pool.name!r} is set to 0 workers, so it waits for more.")
-    return pool.id, pool.offer["provider"], notes
+    return pool.id, notes
 
 
 def require_wanted(pool: WorkerPool) -> None:

@@ -10,9 +10,10 @@ from sqlalchemy.orm import Session
 from node_runtime.wire import from_json, to_json
 from sky_jupyter.broker import built_with, launching
 from sky_jupyter.broker.job_spec import Request
+from sky_jupyter.broker.managed.blueprint import read_back, with_secrets
 from sky_jupyter.broker.parts import Parts
 from sky_jupyter.errors import InvalidTask
-from sky_jupyter.spec import Config, Pool, Task
+from sky_jupyter.spec import Pool, Task
 from sky_jupyter.state.models import Secret
 from sky_jupyter.state.vault import Vault, discard_secret
 from sky_jupyter.state.worker_models import WorkerPool
@@ -32,8 +33,7 @@ def read(parts: Parts, owner: str, submission: Submission) -> tuple[Request, Poo
 
 
 def seal(session: Session, vault: Vault, request: Request) -> str:
-    submission = dataclasses.replace(request.submission, task=_revealed(request))
-    return vault.put(session, request.owner, to_json(submission)).id
+    return vault.put(session, request.owner, to_json(with_secrets(request))).id
 
 
 def refresh(session: Session, vault: Vault, pool: WorkerPool, request: Request) -> None:
@@ -48,19 +48,13 @@ def refresh(session: Session, vault: Vault, pool: WorkerPool, request: Request) 
 
 def unseal(session: Session, vault: Vault, pool: WorkerPool) -> Request:
     submission = from_json(Submission, vault.reveal(session.get_one(Secret, pool.spec_id)))
-    task = Task.from_yaml_config(submission.task)
-    secrets = {name: value or "" for name, value in task.secrets.items()}
-    return Request(pool.owner, submission, task, Config.from_json(submission.config), secrets)
+    return read_back(pool.owner, submission)
 
 
 def key(vault: Vault, request: Request) -> str:
     """Equal for two launches that make the same worker."""
     files = request.fingerprints | request.sources
-    return vault.digest([_revealed(request), files, *built_with.asked(request)])
-
-
-def _revealed(request: Request) -> dict[str, object]:
-    return request.task.copy().update_secrets(request.secrets).to_yaml_config(reveal_secrets=True)
+    return vault.digest([with_secrets(request).task, files, *built_with.asked(request)])
 
 
 def _misplaced(task: Task) -> Iterator[tuple[str, str]]:
