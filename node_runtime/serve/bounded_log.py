@@ -20,20 +20,22 @@ class BoundedLog:
     def __init__(self, folder: Path, segment_bytes: int = SEGMENT_BYTES) -> None:
         self._folder = folder
         self._segment_bytes = segment_bytes
+        # The segment that is being written. The folder is listed again only once that has no room,
+        # since the writer's thread takes its time from the requests'.
+        self._last, self._room_bytes = "", 0
 
     def append(self, lines: bytes) -> None:
         """Lines that the disk has no room for are dropped whole."""
+        room_bytes, self._room_bytes = self._room_bytes, 0
         with contextlib.suppress(OSError):
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            start, end = (segments := self._segments() or [(0, 0)])[-1]
-            if end - start >= self._segment_bytes:
-                for old, _ in segments[: 1 - KEPT_SEGMENTS]:
-                    self._path(old).unlink()
-                start = end
-            descriptor = os.open(self._path(start), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            if room_bytes <= 0:
+                self._last, room_bytes = self._segment_with_room()
+            descriptor = os.open(self._last, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             try:
-                if os.write(descriptor, lines) < len(lines):
-                    os.ftruncate(descriptor, end - start)
+                if (written := os.write(descriptor, lines)) < len(lines):
+                    os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+                else:
+                    self._room_bytes = room_bytes - written
             finally:
                 os.close(descriptor)
 
@@ -55,6 +57,15 @@ class BoundedLog:
                 return start + len(data.rsplit(b"\n", unseen)[0]) + 1
             unseen -= count
         return 0
+
+    def _segment_with_room(self) -> tuple[str, int]:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        start, end = (segments := self._segments() or [(0, 0)])[-1]
+        if end - start >= self._segment_bytes:
+            for old, _ in segments[: 1 - KEPT_SEGMENTS]:
+                self._path(old).unlink()
+            start = end
+        return str(self._path(start)), start + self._segment_bytes - end
 
     def _segments(self) -> list[tuple[int, int]]:
         found = []

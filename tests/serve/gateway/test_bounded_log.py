@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from node_runtime.serve.bounded_log import KEPT_SEGMENTS, BoundedLog
 
 
@@ -12,11 +14,13 @@ def read_all(log, offset):
     return start, whole
 
 
-def test_offsets_and_tails_stay_true_as_old_lines_go(tmp_path):
+@pytest.mark.parametrize("restart_every", [1, 23, 200])
+def test_offsets_and_tails_stay_true_as_old_lines_go(tmp_path, restart_every):
     lines = [b"line %d\n" % number for number in range(200)]
-    for line in lines:
-        # A new writer each time, as after a restart.
-        BoundedLog(tmp_path, segment_bytes=50).append(line)
+    for number, line in enumerate(lines):
+        if number % restart_every == 0:
+            writer = BoundedLog(tmp_path, segment_bytes=50)
+        writer.append(line)
     log, written = BoundedLog(tmp_path), b"".join(lines)
     start, kept = read_all(log, 0)
     assert kept == written[start:]
