@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import uuid
-import weakref
 from collections.abc import Callable, Sequence
 
 from sqlalchemy import select
@@ -55,7 +54,6 @@ class ServiceAdmission:
     def __init__(self, stage: Stage, wake: Callable[[str], None]) -> None:
         self._stage, self._parts, self._wake = stage, stage.parts, wake
         self._buckets = Buckets(stage.parts)
-        self._locks = weakref.WeakValueDictionary[tuple[str, str], asyncio.Lock]()
         # Two new services must not both find the same port free.
         self._founding = asyncio.Lock()
 
@@ -63,7 +61,7 @@ class ServiceAdmission:
         """Raise, leaving nothing behind, or return a version that no crash can lose."""
         submission = given.submission
         blueprint = self._read(owner, given)
-        async with self._locks.setdefault((owner, submission.cluster), asyncio.Lock()):
+        async with self._parts.lock("service", owner, submission.cluster):
             if earlier := self._earlier(owner, submission.token):
                 return earlier
             service = await self._find(owner, given)

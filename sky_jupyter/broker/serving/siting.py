@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from sky_jupyter.broker import placement
+from sky_jupyter.broker.canvass import Fit
 from sky_jupyter.broker.parts import Parts
-from sky_jupyter.broker.placement import Choice, Fit
+from sky_jupyter.broker.placement import Choice
 from sky_jupyter.broker.serving.blueprint import PORT_VARIABLE, Blueprint
 from sky_jupyter.broker.serving.reach import OutOfReach, Vantage
 from sky_jupyter.broker.serving.rollout import rank_place

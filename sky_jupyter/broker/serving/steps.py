@@ -13,7 +13,6 @@ from node_runtime.errors import AgentError
 from node_runtime.serve.messages import GatewayReport, Role
 from sky_jupyter.broker.link import Link
 from sky_jupyter.broker.links import Links
-from sky_jupyter.broker.node_changes import cluster_tags
 from sky_jupyter.broker.reconciler import Forget, Retry, Step, Wait
 from sky_jupyter.broker.serving import adoption, scaling, summary, teardown, versions
 from sky_jupyter.broker.serving.certificates import Renewals
@@ -22,6 +21,7 @@ from sky_jupyter.broker.serving.health import Examination, has_failed
 from sky_jupyter.broker.serving.routes import Routes
 from sky_jupyter.broker.serving.scene import Scene, Stage
 from sky_jupyter.broker.serving.watches import Watches
+from sky_jupyter.broker.tags import cluster_tags
 from sky_jupyter.errors import SkyError
 from sky_jupyter.providers import NodeState, ProviderError, TroubleKind
 from sky_jupyter.service_records import ServiceStatus
