@@ -88,15 +88,16 @@ def unrest(world):
     nodes = world.cloud.nodes.values()
     with world.broker.parts.database.read() as session:
         for it in session.scalars(select(Cluster).where(Cluster.live_name.is_not(None))):
-            states = [node.state for node in nodes if node.tags[CLUSTER_TAG] == it.id]
+            own = [node for node in nodes if node.tags[CLUSTER_TAG] == it.id]
+            states = [node.state for node in own]
             # One that has lost a node can still be stopped.
             count = max(len(states), 1) if it.status is ClusterStatus.STOPPED else it.num_nodes
-            if states != [_STATES.get(it.status)] * count and not _awaits_its_owner(it):
+            if states != [_STATES.get(it.status)] * count and not _awaits_its_owner(it, own):
                 yield f"Cluster {it.name} is {it.status}, with nodes {states}: {it.reason}"
         for it in session.scalars(select(Job).where(IS_ACTIVE)):
             # Its result is on a stopped disk, and it says that `start` collects it.
             is_unread = it.cluster.status is ClusterStatus.STOPPED and it.cluster.unread
-            if not (is_unread or _awaits_its_owner(it.cluster)):
+            if not is_unread:
                 yield f"Job {it.number} on {it.cluster.name} is {it.status}: {it.reason}"
         for it in session.scalars(select(ManagedJob).where(IS_UNFINISHED)):
             yield f"Managed job {it.number} of {it.owner} is {it.status}: {it.reason}"
@@ -112,6 +113,7 @@ def holds_secret(path):
         return mapped.find(SECRET.encode()) >= 0
 
 
-def _awaits_its_owner(cluster):
-    """It has lost a node, and the others' disks are not the broker's to delete."""
-    return cluster.parent_id is None and "Take it down and launch again" in (cluster.reason or "")
+def _awaits_its_owner(cluster, nodes):
+    """It has lost a worker, and the others' disks are not the broker's to delete."""
+    says_so = "Take it down and launch again" in (cluster.reason or "")
+    return cluster.parent_id is None and says_so and any(node.rank == 0 for node in nodes)
