@@ -112,8 +112,10 @@ def queue_of_a_thousand(folder):
 
 @benchmark
 def queue_scaling(folder):
-    small = drain_queue("thousand", 1000)
+    """The short queue runs before and after, since the machine's speed drifts meanwhile."""
+    before = drain_queue("before", 1000)
     large = drain_queue("ten-thousand", 10_000)
+    small = (before + drain_queue("after", 1000)) / 2
     yield Result("10,000 queued jobs", large, "10 times 1,000 jobs", 10 * small, 1.2)
 
 
