@@ -68,7 +68,7 @@ def sidebar(lab: Lab) -> Page:
 
 def managed(lab: Lab) -> Page:
     page = lab.page()
-    page.set_viewport_size({"width": 1100, "height": 760})
+    page.set_viewport_size({"width": 1100, "height": 810})
     panel = show_sidebar(page)
     with sky.Dag() as dag:
         prepare = sky.Task("prepare", run="sleep 3; echo 'The data is ready.'")

@@ -261,6 +261,13 @@ def test_a_change_shows_while_the_user_types_on_and_after_the_last_key(stream):
     expect(stream.sidebar).to_contain_text("Afterwards.")
 
 
+def test_a_command_in_a_reason_is_set_as_code_and_stays_text(stream):
+    stream.send(fleet.change(fleet.cluster(1, reason=f"Run `{HOSTILE}` or ` not.")))
+    reason = stream.sidebar.locator(".sky-panel-reason")
+    expect(reason).to_have_text(f"Run {HOSTILE} or ` not.")
+    expect(reason.locator("code")).to_have_text(HOSTILE)
+
+
 def test_a_refused_action_shows_the_brokers_reason(stream):
     stream.send(fleet.snapshot([fleet.cluster(1, name="unknown")], []))
     stream.sidebar.get_by_role("button", name="Stop unknown").click()

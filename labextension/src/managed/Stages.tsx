@@ -21,7 +21,7 @@ export function Stages({ job }: { job: ManagedJob }) {
     <div className="sky-panel-details">
       {only ? (
         <>
-          <Facts>{only.resources}</Facts>
+          <Facts>{wants(only)}</Facts>
           <Attempts job={job} stage={only} />
         </>
       ) : (
@@ -68,13 +68,18 @@ function StageRow({ job, stage }: StageProps) {
       </div>
       <Facts>
         <Status status={stage.status} />
-        {stage.resources}
+        {wants(stage)}
         {after.length > 0 && `after ${after.join(', ')}`}
       </Facts>
       <Reason text={stage.reason} />
       <Attempts job={job} stage={stage} />
     </li>
   );
+}
+
+/** With no heading above it, the broker's bare "any" would say nothing. */
+function wants({ resources }: Stage): string {
+  return resources === 'any' ? 'any machine' : resources;
 }
 
 function Attempts({ job, stage }: StageProps) {

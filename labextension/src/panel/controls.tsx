@@ -71,11 +71,17 @@ export function Facts({ children }: React.PropsWithChildren) {
 }
 
 export function Warning({ text }: { text: string }) {
-  return <div className="sky-panel-reason sky-mod-warning">Warning: {text}</div>;
+  return <div className="sky-panel-reason sky-mod-warning">Warning: {withCode(text)}</div>;
 }
 
 export function Reason({ text }: { text: string | null }) {
-  return text ? <div className="sky-panel-reason">{text}</div> : null;
+  return text ? <div className="sky-panel-reason">{withCode(text)}</div> : null;
+}
+
+/** The broker puts commands between backticks. */
+function withCode(text: string): React.ReactNode[] {
+  const parts = text.split(/`([^`\n]+)`/);
+  return parts.map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));
 }
 
 interface NameToggleProps {
