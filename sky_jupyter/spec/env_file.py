@@ -6,13 +6,14 @@ import io
 import os
 import re
 
-from sky_jupyter.errors import InvalidTask, LimitExceeded
+from sky_jupyter.errors import InvalidTask
 
-from .limits import MAX_SPACES_IN_A_ROW
 from .names import ENV_NAME_RULE, is_env_name
 from .text_files import StrPath, read_text
 
-_TOO_MANY_SPACES = re.compile(rf"(?<![^\S\n])[^\S\n]{{{MAX_SPACES_IN_A_ROW + 1}}}")
+# In an unquoted value, python-dotenv takes time by the square of such a run's length. So it gets
+# a copy without them, and a value that had one is read again from its own lines.
+_MANY_SPACES = re.compile(r"[^\S\r\n]{64,}")
 
 
 def read_env_file(path: StrPath) -> dict[str, str]:
@@ -20,13 +21,13 @@ def read_env_file(path: StrPath) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
     content = read_text(path, InvalidTask)
-    _check_spaces(content, path)
-    values = {}
-    for binding in parse_stream(io.StringIO(content)):
+    values, unread = {}, _lines(content)
+    for binding in parse_stream(io.StringIO(_MANY_SPACES.sub(" ", content))):
+        text = binding.original.string
+        written = "".join(unread.readline() for _ in _lines(text))
         if binding.key is None and not binding.error:
             continue
         # A binding begins at the blank lines before it.
-        text = binding.original.string
         line = binding.original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
         where = f"{os.fspath(path)}, line {line}"
         if binding.key is None or binding.value is None:
@@ -36,15 +37,20 @@ def read_env_file(path: StrPath) -> dict[str, str]:
             )
         if not is_env_name(binding.key):
             raise InvalidTask(f"{where}: the name before '=' is not valid.", fix=ENV_NAME_RULE)
-        values[binding.key] = binding.value
+        is_shortened = binding.value and written != text
+        values[binding.key] = _value_in(written) if is_shortened else binding.value
     return values
 
 
-def _check_spaces(content: str, path: StrPath) -> None:
-    if found := _TOO_MANY_SPACES.search(content):
-        line = content.count("\n", 0, found.start()) + 1
-        raise LimitExceeded(
-            f"{os.fspath(path)}, line {line}: more than the limit of {MAX_SPACES_IN_A_ROW} "
-            "spaces in a row.",
-            fix="Remove them, or pass that value with --env or --secret.",
-        )
+def _value_in(written: str) -> str:
+    """For an assignment whose value is not empty."""
+    from dotenv.parser import parse_stream
+
+    rest = written.partition("=")[2].lstrip()
+    if rest.startswith(("'", '"')):
+        return next(parse_stream(io.StringIO(written))).value or ""
+    return re.split(r"\s#", rest, maxsplit=1)[0].rstrip()
+
+
+def _lines(text: str) -> io.StringIO:
+    return io.StringIO(text, newline="")

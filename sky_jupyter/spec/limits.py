@@ -11,5 +11,3 @@ MAX_VALUES = 50_000
 MAX_TEXT_CHARACTERS = 4 * MIB
 MAX_CANDIDATES = 1000
 MAX_HOOKS = 32
-# In an env file. python-dotenv takes time by the square of such a run's length.
-MAX_SPACES_IN_A_ROW = 256

@@ -12,7 +12,6 @@ MODULES = {name: module for module in (sizes, demands) for name in module.CASES}
 # By the link in each row of the table in docs/limits.md, the cases that pass its limits.
 STATED = {
     "task, config or env file": ["script past 1 MiB", "deep nesting", "51,000 envs"],
-    "env file": ["env with a million spaces"],
     "workdir or mount": ["200 GiB workdir", "201,000 files"],
     "outputs": ["10,000 outputs", "output of 501,000 files"],
     "checkpoint": ["checkpoint of 501,000 files"],

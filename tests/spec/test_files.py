@@ -2,7 +2,7 @@
 
 import pytest
 
-from sky_jupyter.errors import InvalidTask, LimitExceeded, SkyError
+from sky_jupyter.errors import InvalidTask, SkyError
 from sky_jupyter.spec import Task, load_config, read_env_file
 
 SAMPLES = [
@@ -31,12 +31,12 @@ def test_an_encoding_that_would_be_a_guess_is_refused(tmp_path, load, text, enco
         load(tmp_path / "saved")
 
 
-def test_an_env_file_has_only_so_many_spaces_in_a_row(tmp_path):
-    (tmp_path / ".env").write_text("\n" * 300 + f"A=x{' ' * 256}x")
-    assert len(read_env_file(tmp_path / ".env")["A"]) == 258
-    (tmp_path / ".env").write_text("A=1\nB=x" + " \t\xa0" * 86 + "x", "utf-8")
-    with pytest.raises(LimitExceeded, match=r"line 2: .* 256 spaces"):
-        read_env_file(tmp_path / ".env")
+def test_an_env_file_keeps_long_runs_of_spaces(tmp_path):
+    gap = " \t" * 150
+    text = f"#{gap}c\n\nA=x{gap}x{gap}# c\nB='x{gap}\nC={gap}'\nD={gap}\nE{gap}={gap}e{gap}\nF=f"
+    (tmp_path / ".env").write_text(text)
+    wanted = {"A": f"x{gap}x", "B": f"x{gap}\nC={gap}", "D": "", "E": "e", "F": "f"}
+    assert read_env_file(tmp_path / ".env") == wanted
 
 
 def test_an_env_file_is_not_interpolated(tmp_path):
