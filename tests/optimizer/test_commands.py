@@ -92,17 +92,15 @@ def test_a_terminal_asks_before_a_paid_managed_job(oci):
 
 
 @pytest.mark.exhaustive
-def test_a_terminal_asks_before_a_paid_service(oci, project):
+def test_a_terminal_shows_a_paid_services_plan_and_does_not_ask(oci, project):
     (project / "web.yaml").write_text(
         "{run: serve, service: {replicas: 2}, resources: {ports: 80}}"
     )
     up = ("serve", "up", "-d", "-n", "web", "web.yaml")
 
-    code, shown = at_terminal(*up, prompt=b"[y/N]", answer=b"n")
-    assert (code, sky.serve.status(), oci.resources()) == (1, [], [])
-    assert "With 2 replicas like this: $" in shown
+    code, shown = at_terminal(*up, prompt=b"With 2 replicas like this: $", answer=b"n")
+    assert (code, "[y/N]" in shown) == (0, False)
 
-    assert at_terminal(*up, prompt=b"[y/N]", answer=b"y")[0] == 0
     code, shown = at_terminal(*up, prompt=b"Error", answer=b"")
     assert code != 0
     assert "dry run" not in shown

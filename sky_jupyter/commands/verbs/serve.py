@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import json
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from sky_jupyter.commands.verbs import serve_access, serve_down, serve_logs, tas
 from sky_jupyter.commands.verbs.others import WHOSE
 from sky_jupyter.commands.verbs.shared import ASYNC, SERVICE, YES, submitting
 from sky_jupyter.commands.views import VERBOSE, LiveTable, Section, wants_json
-from sky_jupyter.errors import NotFound, Run, UsageError
+from sky_jupyter.errors import NotFound, Run, SkyError, UsageError
 
 if TYPE_CHECKING:
     from sky_jupyter.client.service import ServiceHandle
@@ -89,23 +90,22 @@ def _up(front: Frontend, args: Arguments) -> None:
         plan = front.client.serve.plan(task, name, gateway, tasks.read_config(args))
         show_dry_run(front, args, plan)
         return
-    if front.can_ask and not args.has(YES):
-        _ask_if_paid(front, args, task, gateway)
+    if front.can_ask:
+        _show_plan_if_paid(front, args, task, gateway)
     _submit(front, args, task, name, gateway, RERUN_CELL)
 
 
-def _ask_if_paid(front: Frontend, args: Arguments, task: Task, gateway: GatewayOptions) -> None:
-    from sky_jupyter.client.services import default_service_name
+def _show_plan_if_paid(
+    front: Frontend, args: Arguments, task: Task, gateway: GatewayOptions
+) -> None:
+    """It does not ask, or a script that is run from a terminal would wait for an answer."""
     from sky_jupyter.plan_text import as_text
 
-    serve, name = front.client.serve, args.get(NAME) or default_service_name(task)
-    # A name that is taken has no plan, and the submission says what to do about it.
-    if name in [each.name for each in serve.status()]:
-        return
-    plan = serve.plan(task, name, gateway, tasks.read_config(args))
-    if any(step.choice.hourly_usd for step in plan.steps):
-        front.say(as_text(plan))
-        front.confirm(f"Start service {name!r}, which bills until it is deleted?")
+    # Where there is no plan, as for a name that is taken, the submission decides what to say.
+    with contextlib.suppress(SkyError):
+        plan = front.client.serve.plan(task, args.get(NAME), gateway, tasks.read_config(args))
+        if any(step.choice.hourly_usd for step in plan.steps):
+            front.say(as_text(plan))
 
 
 def _update(front: Frontend, args: Arguments) -> None:
