@@ -24,8 +24,11 @@ def try_handshake(served: Certificate, authority: str) -> None:
 
 def is_publicly_trusted(served: Certificate) -> bool:
     """This machine's own store does not count, since a colleague's may lack what it has."""
+    client = httpx.create_ssl_context(trust_env=False)
+    # Python 3.13 made this the default, and the answer should not depend on the broker's version.
+    client.verify_flags &= ~ssl.VERIFY_X509_STRICT
     try:
-        _shake_hands(served, httpx.create_ssl_context(trust_env=False))
+        _shake_hands(served, client)
     except ssl.SSLError:
         return False
     return True
