@@ -5,6 +5,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import inspect
 import json
 import selectors
 import tempfile
@@ -103,7 +104,7 @@ class _Guarded:
 
     def __getattr__(self, name):
         member = getattr(self._target, name)
-        if name == "close" or not asyncio.iscoroutinefunction(member):
+        if name == "close" or not inspect.iscoroutinefunction(member):
             return member
 
         async def call(*args, **kwargs):

@@ -153,9 +153,9 @@ def test_a_token_never_lands_in_a_notebook(cli, become, monkeypatch, tmp_path):
     ("line", "code", "words"),
     [
         ("api user add ../x", 2, "cannot name a user"),
-        ("api user rm nobody -y", 102, "no user 'nobody'"),
-        ("api user role nobody king", 2, "no role 'king'"),
-        ("api token create --user nobody", 102, "no user"),
+        ("api user rm no-one -y", 102, "no user 'no-one'"),
+        ("api user role no-one king", 2, "no role 'king'"),
+        ("api token create --user no-one", 102, "no user"),
         ("api token create --expires 0", 2, "in the future"),
         ("api status --limit 99999", 2, "from 1 to 10,000"),
         ("api logs 000000000000", 102, "no request"),
