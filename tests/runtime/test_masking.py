@@ -1,7 +1,12 @@
+import os
+import select
+import threading
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from node_runtime.supervisor.masking import MASK, Masker
+from node_runtime.supervisor.output import Output
 
 
 def texts(**sizes):
@@ -42,3 +47,23 @@ def test_each_line_of_a_long_secret_is_hidden_on_its_own():
     masker = Masker([b"{\nfirst-line-of-it\r\nsecond-line-of-it\n}"])
     shown = masker.feed(b"{ first-line-of-it second-line-of-it }\n") + masker.flush()
     assert shown == b"{ ******** ******** }\n"
+
+
+def test_a_flood_reaches_the_log_whole_and_masked(tmp_path):
+    text = b"".join(b"%d hunter2-hunter2\n" % number for number in range(100_000))
+    events = os.open(os.devnull, os.O_WRONLY)
+    output = Output(bytes(tmp_path / "log"), [b"hunter2-hunter2"], events)
+
+    def flood():
+        with open(output.job_end, "wb") as pipe:
+            pipe.write(text)
+
+    threading.Thread(target=flood, daemon=True).start()
+    while output.is_open:
+        select.select([output.pipe], [], [])
+        output.copy()
+    output.finish_log()
+    output.announce_end()
+    os.close(output.pipe)
+
+    assert (tmp_path / "log").read_bytes() == text.replace(b"hunter2-hunter2", MASK)
