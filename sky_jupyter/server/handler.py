@@ -30,12 +30,20 @@ class BrokerHandler(KnownHandler):
     _is_about_all = False
     # Whether what it answers is cut down to names, status and cost.
     is_outlined = False
+    # Any other route refuses `dry_run=true`, which it would else ignore and spend.
+    takes_dry_run = False
 
     def check_rights(self) -> None:
         kind: type = type(self)
-        route, right = rights.right_to(kind, self.request.method or "GET")
+        method = self.request.method or "GET"
+        route, right = rights.right_to(kind, method)
         user, all_users = self.get_query_argument("user", None), self.flag("all_users", False)
         right.check(self.person, route, user, all_users)
+        if method != "GET" and not self.takes_dry_run and self.flag("dry_run", False):
+            raise UsageError(
+                "This route does not take dry_run, so nothing was done.",
+                fix="For a plan, send the same body to its route under /plans.",
+            )
         if not right.over_others:
             return
         if user is not None and not self.broker.team.users.has_been_known(user):
@@ -106,7 +114,8 @@ class BrokerHandler(KnownHandler):
             raise UsageError(f"theme must be light or dark, not {theme!r}.")
         return theme
 
-    def review(self, *, is_dry_run: bool = False) -> Review:
+    def review(self) -> Review:
+        is_dry_run = self.flag("dry_run", False)
         is_wanted, approved = self.flag("review", False), self.get_query_argument("approved", None)
         return Review(is_dry_run=is_dry_run, is_wanted=is_wanted, approved=approved)
 

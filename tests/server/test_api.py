@@ -119,6 +119,13 @@ def test_a_body_that_is_no_object_is_refused(api, body):
     assert api.post("/clusters/down", content=body).status_code == 400
 
 
+@pytest.mark.parametrize("route", ["/jobs", "/managed", "/services", "/clusters/down"])
+def test_a_dry_run_is_refused_where_it_would_not_be_dry(api, route):
+    response = api.post(route, params={"dry_run": "true"}, json={"names": ["*"]})
+    assert response.status_code == 400
+    assert "does not take dry_run" in response.json()["error"]["message"]
+
+
 def test_a_newer_client_is_told_both_versions_and_the_fix(api):
     headers = {VERSION_HEADER: "9.9"}
     for response in (

@@ -8,11 +8,13 @@ from sky_jupyter.server.handler import BrokerHandler
 
 
 class Benchmarks(BrokerHandler):
+    takes_dry_run = True
+
     async def get(self) -> None:
         self.answer(await self.broker.benchmarks.all(self.owner, self.get_query_arguments("name")))
 
     async def post(self) -> None:
-        review = self.review(is_dry_run=self.flag("dry_run", False))
+        review = self.review()
         given = self.body(BenchSubmission)
         self.answer(await self.broker.benchmarks.launch(self.owner, given, review))
 

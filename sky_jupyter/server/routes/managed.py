@@ -54,6 +54,8 @@ class ManagedJobs(BrokerHandler):
 
 
 class ManagedPlan(BrokerHandler):
+    takes_dry_run = True
+
     async def post(self) -> None:
         admit, submitted = self.broker.managed.admission.admit, self.body(ManagedSubmission)
         self.answer((await admit(self.owner, submitted, Review(is_dry_run=True))).plan)

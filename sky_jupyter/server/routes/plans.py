@@ -12,18 +12,24 @@ from sky_jupyter.submission import Submission
 
 
 class LaunchPlan(BrokerHandler):
+    takes_dry_run = True
+
     async def post(self) -> None:
         admit = self.broker.admission.admit
         self.answer((await admit(self.owner, self.body(Submission), Review(is_dry_run=True))).plan)
 
 
 class ServicePlan(BrokerHandler):
+    takes_dry_run = True
+
     async def post(self) -> None:
         plan = self.broker.services.admission.plan
         self.answer(await plan(self.owner, self.body(ServiceSubmission)))
 
 
 class PlanOffers(BrokerHandler):
+    takes_dry_run = True
+
     async def post(self) -> None:
         self.answer(await offers_for_tasks(self.broker.parts, self.owner, self.body(OffersRequest)))
 

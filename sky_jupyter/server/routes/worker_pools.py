@@ -8,13 +8,15 @@ from sky_jupyter.worker_submission import WorkerPoolSubmission
 
 
 class WorkerPools(BrokerHandler):
+    takes_dry_run = True
+
     def get(self) -> None:
         names = self.get_query_arguments("name")
         found = self.listed(lambda owner: self.broker.managed.pools.status(owner, names))
         self.answer(self.page.of(found, lambda each: each.id))
 
     async def post(self) -> None:
-        review = self.review(is_dry_run=self.flag("dry_run", False))
+        review = self.review()
         given = self.body(WorkerPoolSubmission)
         self.answer(await self.broker.managed.pools.apply(self.owner, given, review))
 
