@@ -16,6 +16,7 @@ from sky_jupyter.commands.cli import main
 from sky_jupyter.home import Home
 from sky_jupyter.plan_records import OfferInfo, Plan, PlanStep
 from sky_jupyter.spec import Config
+from tests.support.ports import free_port
 
 
 @pytest.fixture
@@ -87,7 +88,8 @@ def test_a_damaged_login_is_not_quoted(user):
 )
 def test_bad_input_launches_nothing(sky_home, options, cause):
     with pytest.raises(sky.SkyError, match=cause):
-        sky.api_deploy(**options)
+        # Any outgoing connection may be holding the default port.
+        sky.api_deploy(**{"port": free_port()} | options)
     assert sky.status() == []
 
 
