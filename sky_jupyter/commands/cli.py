@@ -18,6 +18,8 @@ EXIT_PIPE_CLOSED = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    # httpx would load its own command line, with click and rich: an eighth of a short command.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     terminal = Terminal()
     try:
         return _run(terminal, sys.argv[1:] if argv is None else argv)

@@ -145,7 +145,7 @@ def test_status_imports_nothing_that_it_does_not_need():
     profile = sky("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = {line.rpartition("|")[2].strip() for line in profile.splitlines()}
     assert "httpx" in loaded
-    assert not {"yaml", "IPython", "sky_jupyter.spec", "sqlalchemy", "tornado"} & loaded
+    assert not {"yaml", "IPython", "sky_jupyter.spec", "sqlalchemy", "tornado", "rich"} & loaded
 
 
 def test_api_starts_describes_and_stops_the_broker(own_home):
