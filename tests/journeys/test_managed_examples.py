@@ -191,6 +191,7 @@ def test_a_killed_local_node_changes_no_weight(training, own_home):
     assert outcomes(job) == ["NODE_FAILED", "SUCCEEDED"]
 
 
+@pytest.mark.exhaustive
 def test_three_stages_hand_their_files_along_through_a_bucket(examples):
     _, text = examples.execute("pipeline", without_setup)
 

@@ -8,7 +8,7 @@ import pytest
 import sky_jupyter as sky
 from tests.support.examples import Examples
 
-pytestmark = [pytest.mark.journey, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.journey, pytest.mark.exhaustive, pytest.mark.timeout(900)]
 
 
 def test_a_language_model_streams_to_the_openai_client_and_is_updated(

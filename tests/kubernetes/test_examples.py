@@ -125,6 +125,7 @@ def test_a_service_and_its_balancer_run_in_pods_and_update_under_load(examples, 
     assert load.failures == []
 
 
+@pytest.mark.exhaustive
 def test_the_kubernetes_example_keeps_a_file_from_one_cluster_to_the_next(examples, kube_space):
     kube_space.grant([CLAIMS])
     kube_space.grant([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}], True)
